@@ -1,0 +1,52 @@
+"""Times contenders side by side: the median of five alternating runs."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+RUNS = 5
+
+
+class Result(NamedTuple):
+    """One row of the table. Each benchmark module has ``run(folder) -> Iterator[Result]``."""
+
+    work: str
+    ours: float  # seconds
+    peer: str
+    theirs: float
+    target: float | None = None  # the least ratio that is good enough
+
+    def __str__(self) -> str:
+        target = f"{self.target:g}x" if self.target else ""
+        times = f"{self.ours:.3g} s | {self.peer} | {self.theirs:.3g} s"
+        return f"| {self.work} | {times} | {self.theirs / self.ours:.2f}x | {target} |"
+
+
+def medians(
+    contenders: Mapping[str, Callable[[], object]],
+    before: Callable[[], object] = lambda: None,
+    runs: int = RUNS,
+) -> dict[str, float]:
+    """Each contender's seconds, after one warm-up run. ``before`` is not timed."""
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(runs + 1):
+        for name, contender in contenders.items():
+            before()
+            start = time.perf_counter()
+            contender()
+            seconds[name].append(time.perf_counter() - start)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def compare(
+    work: str,
+    ours: Callable[[], object],
+    peers: Mapping[str, Callable[[], object]],
+    target: float | None = None,
+    before: Callable[[], object] = lambda: None,
+) -> Result:
+    """Time tensorfmt against the fastest of ``peers``."""
+    seconds = medians({"tensorfmt": ours, **peers}, before)
+    fastest = min(peers, key=seconds.__getitem__)
+    return Result(work, seconds["tensorfmt"], fastest, seconds[fastest], target)

@@ -1,0 +1,1 @@
+"""Datasets: the spec, the plan, building, publishing and reading."""

@@ -1,0 +1,160 @@
+"""What a format provides: a reader from a file to Arrow batches, and a writer back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+from tensorfmt import storage
+from tensorfmt.columns import Array
+from tensorfmt.errors import DataError
+from tensorfmt.settings import Settings
+
+BLOCK_BYTES = 2 << 20  # readers work in blocks of about this size, which stay in the CPU's cache
+
+OptionsT = TypeVar("OptionsT", bound=Settings)
+
+
+class Mark(NamedTuple):
+    """A place where reading can start. Only ``row`` means anything outside the format."""
+
+    row: int = 0  # how many rows lie before it
+    offset: int = 0
+    extra: int = 0  # such as a line number, or values to skip
+
+
+START = Mark()
+
+
+class Survey(NamedTuple):
+    rows: int
+    marks: Sequence[Mark] = (START,)  # rising, from START
+
+
+class Fault(NamedTuple):
+    """A bad row. It keeps its place in the batch, with arbitrary values, so rows stay paired."""
+
+    row: int  # within its batch
+    column: str  # as the user would name it; empty if the whole row is at fault
+    text: str
+    cause: str  # quotes the text
+    remedy: str
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one file. Its memory is its own: later reads never overwrite it."""
+
+    batch: pa.RecordBatch
+    faults: Sequence[Fault] = ()
+    lines: Array | None = None  # in text, each row's line number, from 1
+
+
+class Pick(NamedTuple):
+    """The columns that one field wants, as one column. Several make a tensor."""
+
+    name: str
+    columns: tuple[str | int | range, ...]  # names, positions, ranges of positions
+    dtype: str | None = None  # a dtype's name, or "string"; None keeps the source's type
+    missing: str | int | float | None = None  # fills gaps; without it a gap is a fault
+    nullable: bool = False  # instead, a gap makes the row's value null
+
+
+class Reader(ABC, Generic[OptionsT]):
+    """One file. Making it is cheap, and it holds nothing open between calls."""
+
+    # Whether `survey` gives marks within a file that is not gzipped.
+    splittable: ClassVar[bool] = False
+    # The most that a file's values are expected to grow when they are stored unpacked.
+    expansion: ClassVar[float] = 1.0
+
+    def __init__(self, source: storage.Input, options: OptionsT, threads: int = 1) -> None:
+        self.source, self.options, self.threads = source, options, threads
+
+    @property
+    @abstractmethod
+    def schema(self) -> pa.Schema:
+        """In the types of ``tensorfmt.columns``, and never guessed from some of the rows."""
+
+    @abstractmethod
+    def blocks(self, start: Mark = START) -> Iterator[Block]:
+        """The rows from ``start`` on. Damage raises a ``DataError``; it is never an end."""
+
+    def pick(self, picks: Sequence[Pick], start: Mark = START) -> Iterator[Block]:
+        """Like ``blocks``, with one column for each pick. Text tables parse only those."""
+        from tensorfmt.formats.picks import Picker
+
+        return map(Picker(self.schema, picks, self.source.url), self.blocks(start))
+
+    def picked_schema(self, picks: Sequence[Pick]) -> pa.Schema:
+        from tensorfmt.formats.picks import Picker
+
+        return Picker(self.schema, picks, self.source.url).schema
+
+    def known_rows(self) -> int | None:
+        """The row count, where the file states it."""
+        return None
+
+    def estimate_rows(self) -> int:
+        """A rough row count that follows from the content alone. Worth making cheap."""
+        rows = self.known_rows()
+        return self.survey(self.source.size).rows if rows is None else rows
+
+    def survey(self, step: int) -> Survey:
+        """The exact row count, bad rows included, and a mark about every ``step`` bytes."""
+        rows = self.known_rows()
+        return Survey(sum(len(block.batch) for block in self.blocks()) if rows is None else rows)
+
+    def details(self) -> dict[str, Any]:
+        """What ``inspect`` shows beside the schema and the row count, as plain JSON."""
+        return {}
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """All rows, stopping with an error at the first bad one."""
+        rows = 0
+        for block in self.blocks():
+            if block.faults:
+                fault = min(block.faults)
+                line = None if block.lines is None else int(block.lines[fault.row])
+                raise fault_error(fault, self.source.url, rows + fault.row, line)
+            rows += len(block.batch)
+            yield block.batch
+
+
+def fault_error(fault: Fault, url: str, row: int, line: int | None) -> DataError:
+    """``row`` counts from 0 in the file; the message counts from 1, as it does for lines."""
+    place = f"line {line}" if line else f"row {row + 1}"
+    place += f", column {fault.column}" if fault.column else ""
+    return DataError(fault.cause, path=url, place=place, remedy=fault.remedy)
+
+
+class Rows(NamedTuple):
+    """What a writer is given. ``batches`` can be walked once."""
+
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    count: int | None = None  # type: ignore[assignment]  # where it is known in advance
+
+
+class Target:
+    """Where a writer writes. Its files appear together, once the writer has returned."""
+
+    def __init__(self, url: str, files: ExitStack, overwrite: bool) -> None:
+        self.url, self._files, self._overwrite = url, files, overwrite
+        self.sink = self.beside(url)
+
+    def beside(self, url: str) -> storage.Sink:
+        """A companion file, such as an index. It appears just before the main one."""
+        return self._files.enter_context(storage.create(url, overwrite=self._overwrite))
+
+
+@dataclass(frozen=True)
+class Format:
+    reader: type[Reader[Any]]
+    read_options: type[Settings] = Settings
+    # Refuses a schema that it cannot hold before it writes, and never changes a value.
+    writer: Callable[[Target, Rows, Any], None] | None = None
+    write_options: type[Settings] = Settings

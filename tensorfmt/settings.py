@@ -1,0 +1,58 @@
+"""Checked settings: an unknown key is an error that suggests the near one."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from tensorfmt.errors import UsageError, suggest
+
+# A number of bytes, also written as "128MiB" or "1 GB".
+ByteSize = Annotated[
+    int,
+    pydantic.BeforeValidator(
+        lambda size: pydantic.TypeAdapter(pydantic.ByteSize).validate_python(size)
+    ),
+    pydantic.Field(gt=0),
+]
+
+
+class Settings(pydantic.BaseModel):
+    """The base of the spec's tables and of each format's options."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        populate_by_name=True,
+        ser_json_inf_nan="constants",
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known and key not in cls.model_fields:
+                    hint = suggest(str(key), known) if known else "Remove it"
+                    raise ValueError(f"unknown key {key!r}. {hint}")
+        return given
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], *, path: str = "", place: str = "") -> Self:
+        """Check ``given``, raising a ``UsageError`` that never repeats a value."""
+        try:
+            return cls.model_validate(given)
+        except pydantic.ValidationError as failure:
+            first = failure.errors()[0]
+            steps = [f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in first["loc"]]
+            cause, _, remedy = first["msg"].removeprefix("Value error, ").partition(". ")
+            if first["type"] == "missing":
+                cause, remedy = "this key is required", "Add it"
+            raise UsageError(
+                cause[0].lower() + cause[1:],
+                path=path,
+                place=(place + "".join(steps)).lstrip("."),
+                remedy=remedy or "Correct the value",
+            ) from None

@@ -1,0 +1,46 @@
+"""The only user of fsspec: list, fingerprint, ranged read and all-or-nothing write."""
+
+from tensorfmt.storage.listing import Match, find, is_pattern
+from tensorfmt.storage.operations import (
+    exists,
+    link,
+    list_files,
+    move_folder,
+    read_bytes,
+    remove,
+    remove_folder,
+    stat,
+    update,
+)
+from tensorfmt.storage.reading import Input, open_input, open_inputs
+from tensorfmt.storage.store import Bytes, File
+from tensorfmt.storage.urls import Location, is_local, join, normalize, parent
+from tensorfmt.storage.writing import Sink, create, write_bytes
+
+__all__ = [
+    "Bytes",
+    "File",
+    "Input",
+    "Location",
+    "Match",
+    "Sink",
+    "create",
+    "exists",
+    "find",
+    "is_local",
+    "is_pattern",
+    "join",
+    "link",
+    "list_files",
+    "move_folder",
+    "normalize",
+    "open_input",
+    "open_inputs",
+    "parent",
+    "read_bytes",
+    "remove",
+    "remove_folder",
+    "stat",
+    "update",
+    "write_bytes",
+]

@@ -1,0 +1,146 @@
+"""Local disks, with what fsspec does not offer: exact fingerprints, syncing, links and locks."""
+
+import fcntl
+import os
+import shutil
+import stat
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import BinaryIO, cast
+
+from tensorfmt.storage.store import File, Store, Upload
+
+WRITEBACK_BYTES = 8 << 20
+
+
+def _file(path: str, status: os.stat_result) -> File:
+    marks = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+    return File(path, status.st_size, marks)
+
+
+def _sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        _make_folder(os.path.dirname(folder))
+        os.makedirs(folder, exist_ok=True)
+        _sync_folder(os.path.dirname(folder))
+
+
+def _temporary_path(target: str, scratch: str | None) -> str:
+    folder = scratch or os.path.dirname(target)
+    _make_folder(folder)
+    return os.path.join(folder, f".tensorfmt-{uuid.uuid4().hex}.tmp")
+
+
+def _put_in_place(temporary: str, target: str) -> None:
+    _make_folder(os.path.dirname(target))
+    os.replace(temporary, target)
+    _sync_folder(os.path.dirname(target))
+
+
+class LocalStore(Store):
+    def stat(self, url: str) -> File:
+        status = os.stat(url)
+        if stat.S_ISDIR(status.st_mode):
+            raise IsADirectoryError(url)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError("it is a pipe or a device, not a regular file")
+        return _file(url, status)
+
+    def walk(self, folder: str, depth: int | None, skip: Callable[[str], bool]) -> Iterator[File]:
+        try:
+            entries = list(os.scandir(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        for entry in entries:
+            if not entry.is_dir():
+                with suppress(FileNotFoundError):
+                    # A broken link is listed, so that reading it fails instead of losing its rows.
+                    yield _file(entry.path, entry.stat(follow_symlinks=entry.is_file()))
+            elif depth != 1 and not skip(entry.path) and not _leads_back(entry):
+                yield from self.walk(entry.path, depth and depth - 1, skip)
+
+    def open(self, file: File) -> BinaryIO:
+        return cast(BinaryIO, self.fs.open(file.url, "rb").f)
+
+    def upload(self, url: str, scratch: str | None) -> Upload:
+        return _TemporaryFile(url, scratch)
+
+    def link(self, source: str, target: str, scratch: str | None) -> None:
+        temporary = _temporary_path(target, scratch)
+        try:
+            os.link(source, temporary)
+        except FileNotFoundError:
+            raise
+        except OSError:  # this file system has no hard links
+            shutil.copyfile(source, temporary)
+            with open(temporary, "rb") as copy:
+                os.fsync(copy.fileno())
+        _put_in_place(temporary, target)
+        self.remove(temporary)  # renaming onto a link to the same file does nothing
+
+    def remove(self, url: str) -> None:
+        with suppress(FileNotFoundError):
+            os.remove(url)
+
+    def remove_folder(self, folder: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def move_folder(self, source: str, target: str) -> None:
+        if os.path.isdir(source):
+            self.remove_folder(target)
+            _put_in_place(source, target)
+
+    def update(self, url: str, change: Callable[[bytes | None], bytes | None], lock: str) -> None:
+        _make_folder(os.path.dirname(lock))
+        with open(lock, "a") as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            if (new := change(self.read(url) if os.path.exists(url) else None)) is not None:
+                upload = _TemporaryFile(url, os.path.dirname(lock))
+                upload.write(memoryview(new))
+                upload.commit()
+
+
+def _leads_back(entry: os.DirEntry[str]) -> bool:
+    """Whether a link points at one of the folders that it lies in."""
+    if not entry.is_symlink():
+        return False
+    here = os.path.realpath(os.path.dirname(entry.path))
+    return f"{here}/".startswith(f"{os.path.realpath(entry.path)}/")
+
+
+class _TemporaryFile:
+    def __init__(self, target: str, scratch: str | None) -> None:
+        self._target = target
+        self._path = _temporary_path(target, scratch)
+        self._file = open(self._path, "xb")  # noqa: SIM115 - closed by commit or abort
+        self._written = self._flushed = 0
+
+    def write(self, data: memoryview) -> None:
+        self._written += self._file.write(data)
+        if self._written - self._flushed >= WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            # Starts the disk on these pages now, so that the final sync has little to wait for.
+            length = self._written - self._flushed
+            os.posix_fadvise(self._file.fileno(), self._flushed, length, os.POSIX_FADV_DONTNEED)
+            self._flushed = self._written
+
+    def commit(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._file.close()
+        _put_in_place(self._path, self._target)
+
+    def abort(self) -> None:
+        with suppress(OSError):  # a full disk fails the last flush too
+            self._file.close()
+        with suppress(FileNotFoundError):
+            os.remove(self._path)

@@ -1,0 +1,65 @@
+"""Whole-file operations on normalized URLs."""
+
+from collections.abc import Callable
+
+from tensorfmt.errors import NotFoundError
+from tensorfmt.storage.connect import store_of
+from tensorfmt.storage.failures import explained
+from tensorfmt.storage.store import File
+
+
+def stat(url: str) -> File:
+    with explained(url, "read"):
+        return store_of(url).stat(url)
+
+
+def exists(url: str) -> bool:
+    """Whether there is a file, not a folder, at ``url``."""
+    try:
+        stat(url)
+    except NotFoundError:
+        return False
+    return True
+
+
+def list_files(
+    folder: str, depth: int | None = None, skip: Callable[[str], bool] = lambda url: False
+) -> list[File]:
+    """The files below a folder, sorted bytewise; none if it does not exist."""
+    with explained(folder, "list"):
+        return sorted(store_of(folder).walk(folder, depth, skip))
+
+
+def read_bytes(url: str) -> bytes:
+    with explained(url, "read"):
+        return store_of(url).read(url)
+
+
+def link(source: str, target: str, scratch: str | None = None) -> None:
+    """Give a file a second name in the same store, without moving it through this process."""
+    with explained(target, "write"):
+        store_of(source).link(source, target, scratch)
+
+
+def remove(url: str) -> None:
+    with explained(url, "delete"):
+        store_of(url).remove(url)
+
+
+def remove_folder(folder: str) -> None:
+    with explained(folder, "delete"):
+        store_of(folder).remove_folder(folder)
+
+
+def move_folder(source: str, target: str) -> None:
+    with explained(source, "move"):
+        store_of(source).move_folder(source, target)
+
+
+def update(url: str, change: Callable[[bytes | None], bytes | None], lock: str) -> None:
+    """Replace a small file by ``change(its content)``, unless that is None, with no lost update.
+
+    ``change`` runs again if someone else wrote in between. A local store locks the file ``lock``.
+    """
+    with explained(url, "write"):
+        store_of(url).update(url, change, lock)
