@@ -69,7 +69,7 @@ class LocalStore(Store):
                 yield from self.walk(entry.path, depth and depth - 1, skip)
 
     def open(self, file: File) -> BinaryIO:
-        return cast(BinaryIO, self.fs.open(file.url, "rb").f)
+        return cast(BinaryIO, self.fs.open(file.url, "rb"))
 
     def upload(self, url: str, scratch: str | None) -> Upload:
         return _TemporaryFile(url, scratch)

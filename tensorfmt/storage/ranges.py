@@ -1,4 +1,4 @@
-"""A seekable stream over ranged requests, which reads further ahead the longer it is read in order."""
+"""A seekable stream over ranged requests. It prefetches more as it is read in order."""
 
 import io
 from collections import deque

@@ -27,7 +27,8 @@ class S3Store(Store):
             except OSError as failure:
                 status = http_answer(failure)[0]
                 if status == 501:  # a compatible server without conditional writes
-                    return super().update(url, change, lock)
+                    super().update(url, change, lock)
+                    return
                 if status not in (409, 412) and not isinstance(failure, FileExistsError):
                     raise
 
