@@ -1,0 +1,127 @@
+"""Choosing columns by name or position, and joining them into the column a field wants."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.errors import DataError, UsageError, excerpt, suggest
+from tensorfmt.formats.base import Block, Fault, Pick
+from tensorfmt.formats.casts import cast_column
+from tensorfmt.formats.nesting import Nesting, nulls_of, with_nulls
+
+
+def is_scalar(pick: Pick) -> bool:
+    """Whether the pick keeps one column as it is. A range makes a tensor, even of one."""
+    return len(pick.columns) == 1 and not isinstance(pick.columns[0], range)
+
+
+def positions(pick: Pick, names: Sequence[str], url: str) -> list[range]:
+    """Where the pick's columns stand among a file's, as runs."""
+    runs: list[range] = []
+    for column in pick.columns:
+        if isinstance(column, str):
+            column = _position_of(column, names, pick, url)
+        run = range(column, column + 1) if isinstance(column, int) else column
+        if run.stop > len(names):
+            raise DataError(
+                f"{pick.name!r} needs column {run.stop - 1}, but the last is {len(names) - 1}",
+                path=url,
+                remedy="Check the file's delimiter and `columns`; positions count from 0",
+            )
+        if runs and runs[-1].stop == run.start:
+            run = range(runs.pop().start, run.stop)
+        runs.append(run)
+    return runs
+
+
+def _position_of(name: str, names: Sequence[str], pick: Pick, url: str) -> int:
+    if name not in names:
+        cause = f"{pick.name!r} needs the column {name!r}, and there is none"
+        raise DataError(cause, path=url, remedy=suggest(name, names))
+    if names.count(name) > 1:
+        cause = f"several columns are named {name!r}"
+        raise DataError(cause, path=url, remedy="Rename one, or choose it by position")
+    return names.index(name)
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    arrays = [pa.nulls(0, field.type) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+class Picker:
+    """Applies picks to the blocks of a format that cannot do better itself."""
+
+    def __init__(self, schema: pa.Schema, picks: Sequence[Pick], url: str) -> None:
+        self._picks, self._url, self._source = picks, url, schema
+        names = schema.names
+        self._positions = [[i for run in positions(p, names, url) for i in run] for p in picks]
+        self._unused = set(names) - {names[i] for wanted in self._positions for i in wanted}
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self(Block(no_rows(self._source))).batch.schema
+
+    def __call__(self, block: Block) -> Block:
+        faults = [fault for fault in block.faults if fault.column not in self._unused]
+        arrays, fields = [], []
+        for pick, wanted in zip(self._picks, self._positions, strict=True):
+            parts = [_prepare(block.batch, position, pick, faults) for position in wanted]
+            arrays.append(parts[0] if is_scalar(pick) else self._join(parts, pick))
+            fields.append(pa.field(pick.name, arrays[-1].type, pick.nullable))
+        batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
+        return Block(batch, faults, block.lines)
+
+    def _join(self, parts: Sequence[pa.Array], pick: Pick) -> pa.Array:
+        type_, rows = parts[0].type, len(parts[0])
+        if any(part.type != type_ for part in parts):
+            cause = f"the columns of {pick.name!r} differ in type"
+            raise UsageError(cause, path=self._url, remedy="Give the field a `dtype`")
+        if layout := columns.fixed_layout(type_):
+            values = columns.empty((rows, len(parts), *layout[1]), layout[0])
+            joined = columns.from_numpy(np.stack(list(map(columns.to_numpy, parts)), 1, out=values))
+        elif columns.is_text(type_):
+            order = np.arange(rows * len(parts)).reshape(len(parts), rows).T.ravel()
+            cells = pa.concat_arrays(parts).fill_null("").take(order)
+            joined = pa.FixedSizeListArray.from_arrays(cells, len(parts))
+        else:
+            cause = f"{pick.name!r} cannot join columns of {type_} into a tensor"
+            raise UsageError(cause, path=self._url, remedy="Give each column its own field")
+        gaps = [nulls_of(part) for part in parts if part.null_count]
+        return with_nulls(joined, np.logical_or.reduce(gaps)) if gaps else joined
+
+
+def _prepare(batch: pa.RecordBatch, position: int, pick: Pick, faults: list[Fault]) -> pa.Array:
+    column, name = batch.column(position), batch.field(position).name
+    if pick.dtype:
+        column, new_faults = cast_column(column, pick.dtype, name)
+        faults += new_faults
+    if not column.null_count or pick.nullable:
+        return column
+    gaps = nulls_of(column)
+    if pick.missing is None:
+        remedy = "Give the field a `missing` value, or set `nullable = true`"
+        faults += [
+            Fault(int(r), name, "", "the value is null", remedy) for r in np.flatnonzero(gaps)
+        ]
+    order = np.where(gaps, len(column), np.arange(len(column)))
+    return pa.concat_arrays([column, _filler(column, pick)]).take(order)
+
+
+def _filler(column: pa.Array, pick: Pick) -> pa.Array:
+    """One row to stand in for nulls: ``missing`` in every place, or an empty list."""
+    nesting = Nesting(column)
+    if nesting.levels:
+        return pa.array([[]], column.type)
+    if not (layout := columns.fixed_layout(column.type)):
+        text = "" if pick.missing is None else str(pick.missing)
+        return pa.array([[text] * nesting.width if nesting.shape else text], column.type)
+    dtype, shape = layout
+    given = pa.array([str(pick.missing or 0)])
+    number, faults = cast_column(given, columns.dtype_name(dtype), pick.name)
+    if faults:
+        cause = f"{dtype} cannot hold the `missing` value {excerpt(str(pick.missing))}"
+        raise UsageError(cause, place=pick.name, remedy="Choose another value or dtype")
+    return columns.from_numpy(np.full((1, *shape), columns.to_numpy(number)[0], dtype))
