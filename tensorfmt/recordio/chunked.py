@@ -1,0 +1,110 @@
+"""What the dialects with magic ``0x01020304`` share.
+
+A file is zero or more chunks, so files can be joined end to end. A chunk is the magic, four more
+little-endian ``u32`` words in the dialect's order, and a body. The plain body is a ``u32`` length
+and the bytes of each record. The checksum covers the body as stored and none of the header, so
+the record count is checked against the body. No writer emits a chunk without records.
+"""
+
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.limits import MAX_CHUNK_BYTES
+from tensorfmt.recordio.compression import BadBodyError, Codec
+from tensorfmt.recordio.dialect import Chunk, Dialect, Encoded, Job, Scratch, Source, corrupt, cut
+from tensorfmt.recordio.memory import frozen
+from tensorfmt.recordio.records import PREFIX, Records, follow_lengths
+
+MAGIC = b"\x04\x03\x02\x01"
+HEADER = struct.Struct("<4s4I")
+
+
+class Header(NamedTuple):
+    checksum: int
+    compressor: int
+    size: int
+    records: int
+
+
+class Chunked(Dialect):
+    def __init__(
+        self,
+        name: str,
+        words: tuple[str, str, str, str],
+        checksum: Callable[[Array], int],
+        codecs: Mapping[int, Codec],
+        chunk_records: int | None = None,
+    ) -> None:
+        self.name, self.checksum, self.codecs = name, checksum, codecs
+        self._words = words
+        self._places = [1 + words.index(field) for field in Header._fields]
+        self._compressors = {codec.name: number for number, codec in codecs.items()}
+        self.compressions = tuple(self._compressors)
+        if chunk_records:
+            self.chunk_bytes, self.chunk_records = None, chunk_records
+
+    def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
+        compressor = self._compressors[compression]
+        stored = self.codecs[compressor].pack(body, scratch)
+        header = Header(self.checksum(stored), compressor, len(stored), count)
+        return Encoded((HEADER.pack(MAGIC, *(getattr(header, w) for w in self._words)), stored))
+
+    def split(self, source: Source) -> Iterator[Job]:
+        while source.offset != source.end:
+            yield self.read_chunk(source)
+
+    def read_chunk(self, source: Source) -> Job:
+        assert source.end is not None
+        offset = source.offset
+        header = self.parse_header(source.read(HEADER.size), source.url, offset)
+        if header.size > (left := source.end - source.offset):
+            detail = f"a chunk declares {header.size:,} bytes but only {left:,} remain"
+            raise cut(source.url, offset, detail)
+        stored = columns.empty(header.size)
+        source.readinto(stored.data)
+        return Job(header.size, partial(self.decode, header, frozen(stored), source.url, offset))
+
+    def unpack_header(self, head: bytes) -> Header:
+        words = HEADER.unpack_from(head)
+        return Header(*[words[place] for place in self._places])
+
+    def parse_header(self, head: bytes, url: str, offset: int) -> Header:
+        if not MAGIC.startswith(head[:4]):
+            raise corrupt(url, offset, f"a chunk starts with {head[:4].hex()}, not {MAGIC.hex()}")
+        if len(head) < HEADER.size:
+            raise cut(url, offset, f"a chunk header has {len(head)} of its {HEADER.size} bytes")
+        header = self.unpack_header(head)
+        if header.compressor not in self.codecs:
+            detail = f"the {self.name} dialect has no compressor {header.compressor}"
+        elif header.size > MAX_CHUNK_BYTES:
+            detail = f"a chunk of {header.size:,} bytes is over the limit of {MAX_CHUNK_BYTES:,}"
+        elif not header.size or not header.records:
+            detail = "a chunk declares that it is empty"
+        else:
+            return header
+        raise corrupt(url, offset, detail)
+
+    def decode(self, header: Header, stored: Array, url: str, offset: int) -> Chunk:
+        if (computed := self.checksum(stored)) != header.checksum:
+            detail = f"a chunk's checksum is {computed:08x} but {header.checksum:08x} is stored"
+            raise corrupt(url, offset, detail)
+        codec = self.codecs[header.compressor]
+        try:
+            body = frozen(codec.unpack(stored))
+        except BadBodyError as failure:
+            raise corrupt(url, offset, f"a {codec.name} chunk is unreadable ({failure})") from None
+        offsets = columns.empty(min(header.records, len(body) // PREFIX) + 1, np.int64)
+        count, end = follow_lengths(body, offsets)
+        if end != len(body):
+            raise corrupt(url, offset, f"record {count} of a chunk runs past the chunk's end")
+        if count != header.records:
+            detail = f"a chunk declares {header.records:,} records but holds {count:,}"
+            raise corrupt(url, offset, detail)
+        size = HEADER.size + header.size
+        return Chunk(offset, size, self.name, codec.name, Records(body, offsets))

@@ -1,0 +1,114 @@
+"""What a dialect supplies, and the small types that all dialects share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.errors import DamagedError
+from tensorfmt.recordio.records import Records
+from tensorfmt.storage import Bytes
+
+
+class Chunk(NamedTuple):
+    """Checked records from ``size`` stored bytes at ``offset``.
+
+    Where each record is framed alone, a chunk is a run of them, and ``starts`` has each one's
+    offset. In a file that is compressed as a whole, offsets and sizes count plain bytes.
+    """
+
+    offset: int
+    size: int
+    dialect: str
+    compression: str
+    records: Records
+    starts: Array | None = None
+
+
+class Job(NamedTuple):
+    """Stored bytes that have been read, and the rest of the work, which any thread may do."""
+
+    size: int
+    decode: Callable[[], Chunk]
+
+
+class Encoded(NamedTuple):
+    parts: tuple[Bytes, ...]
+    starts: Array | None = None  # of each record, from the start of the first part
+
+
+class Scratch:
+    """A buffer that is used again and again."""
+
+    def __init__(self) -> None:
+        self._buffer = columns.empty(0)
+
+    def take(self, size: int) -> Array:
+        if size > len(self._buffer):
+            self._buffer = columns.empty(size + size // 8)
+        return self._buffer[:size]
+
+
+class Readable(Protocol):
+    def readinto(self, buffer: memoryview, /) -> int: ...
+
+
+class Source:
+    """A stream read strictly forward, from ``offset`` up to ``end`` if that is known."""
+
+    def __init__(self, stream: Readable, url: str, offset: int, end: int | None) -> None:
+        self.url, self.offset, self.end = url, offset, end
+        self._stream = stream
+        self._ahead = b""
+
+    def readinto(self, buffer: memoryview, /) -> int:
+        """Fill ``buffer``, or as much of it as there are bytes left."""
+        if self.end is not None:
+            buffer = buffer[: max(self.end - self.offset, 0)]
+        filled = min(len(self._ahead), len(buffer))
+        if filled:
+            buffer[:filled], self._ahead = self._ahead[:filled], self._ahead[filled:]
+        while filled < len(buffer) and (count := self._stream.readinto(buffer[filled:])):
+            filled += count
+        self.offset += filled
+        if filled < len(buffer) and self.end is not None:
+            raise cut(self.url, self.offset, f"it should have {self.end:,} bytes")
+        return filled
+
+    def read(self, size: int) -> bytes:
+        buffer = memoryview(bytearray(size))
+        return buffer[: self.readinto(buffer)].tobytes()
+
+    def peek(self, size: int) -> bytes:
+        data = self.read(size)
+        self._ahead = data + self._ahead
+        self.offset -= len(data)
+        return data
+
+
+class Dialect(ABC):
+    name: str
+    compressions: tuple[str, ...]  # the default first
+    chunk_bytes: int | None = 1 << 20  # a writer's defaults
+    chunk_records: int | None = None
+    compresses_whole_file = False
+
+    @abstractmethod
+    def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
+        """One chunk, from the ``data`` of ``count`` records."""
+
+    @abstractmethod
+    def split(self, source: Source) -> Iterator[Job]:
+        """Read the chunks that remain in ``source``."""
+
+
+_REMEDY = "Copy the file again, or keep its intact records with `tensorfmt salvage`"
+
+
+def cut(url: str, offset: int, detail: str) -> DamagedError:
+    return DamagedError(f"the file is cut short: {detail}", path=url, offset=offset, remedy=_REMEDY)
+
+
+def corrupt(url: str, offset: int, detail: str) -> DamagedError:
+    return DamagedError(f"the file is corrupt: {detail}", path=url, offset=offset, remedy=_REMEDY)

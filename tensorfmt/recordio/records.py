@@ -1,0 +1,179 @@
+"""Consecutive records in one buffer, each a little-endian ``u32`` length and its bytes."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.jit import kernel
+from tensorfmt.limits import MAX_RECORD_BYTES
+from tensorfmt.recordio.memory import copy, frozen, load_u32, store_u32
+
+PREFIX = 4
+_LONG_RECORD = 4096  # from this mean size, a Python step a record is cheaper than a second copy
+_BINARY_TYPES = (
+    pa.binary(),
+    pa.string(),
+    pa.large_binary(),
+    pa.large_string(),
+    pa.binary_view(),
+    pa.string_view(),
+)
+
+
+@kernel
+def _add_prefixes(values: Array, bounds: Array, data: Array, offsets: Array) -> None:
+    at = 0
+    for i in range(len(bounds) - 1):
+        size = bounds[i + 1] - bounds[i]
+        offsets[i] = at
+        store_u32(data, at, size)
+        copy(data, at + PREFIX, values, bounds[i], size)
+        at += PREFIX + size
+    offsets[-1] = at
+
+
+@kernel
+def _drop_prefixes(data: Array, offsets: Array, values: Array, bounds: Array) -> None:
+    at = 0
+    for i in range(len(offsets) - 1):
+        size = offsets[i + 1] - offsets[i] - PREFIX
+        bounds[i] = at
+        copy(values, at, data, offsets[i] + PREFIX, size)
+        at += size
+    bounds[-1] = at
+
+
+@kernel
+def follow_lengths(data: Array, offsets: Array) -> tuple[int, int]:
+    """Count the whole records in ``data`` and find where they end, filling ``offsets`` as far
+    as it reaches."""
+    count = at = 0
+    while at + PREFIX <= len(data):
+        end = at + PREFIX + load_u32(data, at)
+        if end > len(data):
+            break
+        if count < len(offsets):
+            offsets[count] = at
+        count, at = count + 1, end
+    if count < len(offsets):
+        offsets[count] = at
+    return count, at
+
+
+def check_record_size(size: int, path: str = "") -> None:
+    if size > MAX_RECORD_BYTES:
+        cause = f"a record of {size:,} bytes is over the limit of {MAX_RECORD_BYTES:,}"
+        raise DataError(cause, path=path, remedy="Split it into several records")
+
+
+def as_bytes(record: object) -> bytes:
+    """A copy of anything that exposes its memory."""
+    try:
+        return memoryview(record).tobytes()  # type: ignore[arg-type]
+    except TypeError:
+        cause = f"a record must be bytes, not {type(record).__name__}"
+        raise UsageError(cause, remedy="Encode it first") from None
+
+
+class Records:
+    """Records held as a chunk's body holds them.
+
+    ``data`` is a uint8 array and ``offsets`` an int64 array of where each length prefix starts,
+    from 0 and with the closing one. Both are read-only views. Whoever calls the constructor
+    vouches that the prefixes and the offsets agree.
+    """
+
+    __slots__ = ("data", "offsets")
+
+    def __init__(self, data: Array, offsets: Array) -> None:
+        self.offsets = frozen(np.ascontiguousarray(offsets, np.int64))
+        self.data = frozen(np.ascontiguousarray(data[: offsets[-1]]))
+        if offsets[0] != 0 or len(self.data) != offsets[-1] or data.dtype != np.uint8:
+            raise ValueError("the offsets must run from 0 to the end of a uint8 array")
+
+    @classmethod
+    def of(cls, records: Iterable[bytes]) -> "Records":
+        items = list(records)
+        if set(map(type, items)) - {bytes}:
+            items = list(map(as_bytes, items))
+        bounds = np.zeros(len(items) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=bounds[1:])
+        if bounds[-1] <= _LONG_RECORD * len(items):
+            return cls._framing(np.frombuffer(b"".join(items), np.uint8), bounds)
+        data = columns.empty(int(bounds[-1]) + PREFIX * len(items))
+        offsets, view = bounds + PREFIX * np.arange(len(bounds)), data.data
+        for item, (at, end) in zip(items, pairwise(offsets.tolist()), strict=True):
+            check_record_size(len(item))
+            view[at : at + PREFIX] = len(item).to_bytes(PREFIX, "little")
+            view[at + PREFIX : end] = item
+        return cls(data, offsets)
+
+    @classmethod
+    def from_arrow(cls, array: pa.Array) -> "Records":
+        """The values of a binary or string array of any kind, which must have no nulls."""
+        return cls._framing(*binary_buffers(array))
+
+    @classmethod
+    def _framing(cls, values: Array, bounds: Array) -> "Records":
+        count, size = len(bounds) - 1, int(bounds[-1] - bounds[0])
+        if size > MAX_RECORD_BYTES:
+            check_record_size(int(np.diff(bounds).max()))
+        data, offsets = columns.empty(size + PREFIX * count), columns.empty(count + 1, np.int64)
+        _add_prefixes(frozen(values), frozen(bounds), data, offsets)
+        return cls(data, offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, part: slice) -> "Records":
+        """A run of the records, sharing their memory."""
+        start, stop, step = part.indices(len(self))
+        if step != 1:
+            raise ValueError("a run of records has no step")
+        if stop - start == len(self):
+            return self
+        offsets = self.offsets[start : max(start, stop) + 1]
+        return Records(self.data[offsets[0] :], offsets - offsets[0])
+
+    def record(self, index: int) -> memoryview:
+        index = range(len(self))[index]
+        return self.data.data[self.offsets[index] + PREFIX : self.offsets[index + 1]]
+
+    def to_list(self) -> list[bytes]:
+        starts, ends = (self.offsets[:-1] + PREFIX).tolist(), self.offsets[1:].tolist()
+        if len(self.data) > _LONG_RECORD * len(self):
+            view = self.data.data
+            return [view[at:end].tobytes() for at, end in zip(starts, ends, strict=True)]
+        data = self.data.tobytes()
+        return [data[at:end] for at, end in zip(starts, ends, strict=True)]
+
+    def to_arrow(self) -> pa.Array:
+        """A ``binary`` array with its own memory."""
+        size = len(self.data) - PREFIX * len(self)
+        if size >= 1 << 31:
+            raise UsageError("a binary array holds under 2 GiB", remedy="Take fewer records")
+        values, bounds = columns.empty(size), columns.empty(len(self) + 1, np.int32)
+        _drop_prefixes(self.data, self.offsets, values, bounds)
+        return columns.from_text_buffers(bounds, values, pa.binary())
+
+
+def binary_buffers(array: pa.Array) -> tuple[Array, Array]:
+    """The bytes of a binary or string array, and the int64 bounds of its values in them."""
+    kind = array.type
+    if not (kind in _BINARY_TYPES or pa.types.is_fixed_size_binary(kind)):
+        raise UsageError(f"records must be binary, not {kind}", remedy="Encode them first")
+    if array.null_count:
+        raise DataError("a record cannot be null", remedy="Drop or fill the nulls")
+    if len(array) == 0:
+        return np.empty(0, np.uint8), np.zeros(1, np.int64)
+    if columns.is_text(kind):
+        narrow, values = columns.text_buffers(array)
+        return values, narrow.astype(np.int64)
+    wide = array.cast(pa.large_binary())
+    bounds = np.frombuffer(wide.buffers()[1], np.int64, len(wide) + 1, wide.offset * 8)
+    return np.frombuffer(wide.buffers()[2] or b"", np.uint8), bounds
