@@ -54,7 +54,23 @@ def dtype_name(dtype: DType) -> str:
     return "longdouble" if dtype.char == "g" else dtype.name
 
 
-class ForeignNumber(pa.ExtensionType):  # type: ignore[misc]
+class _Extension(pa.ExtensionType):  # type: ignore[misc]
+    """Compared by its parameters: Arrow would take any two with one storage type for equal."""
+
+    def __eq__(self, other: Any) -> bool:
+        return (
+            type(other) is type(self)
+            and other.__arrow_ext_serialize__() == self.__arrow_ext_serialize__()
+        )
+
+    def __ne__(self, other: Any) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.__arrow_ext_serialize__())
+
+
+class ForeignNumber(_Extension):
     """A NumPy number type that Arrow lacks, held as its little-endian bytes."""
 
     def __init__(self, dtype: DType) -> None:
@@ -69,7 +85,7 @@ class ForeignNumber(pa.ExtensionType):  # type: ignore[misc]
         return cls(dtype_named(name.decode()))
 
 
-class VaryingTensor(pa.ExtensionType):  # type: ignore[misc]
+class VaryingTensor(_Extension):
     """A tensor with -1 in ``shape``: each value holds those axes' ``sizes`` and its ``data``."""
 
     def __init__(self, dtype: DType, shape: Shape) -> None:
