@@ -18,11 +18,9 @@ from tensorfmt import columns, limits
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats import samples_kernels as kernels
-from tensorfmt.formats.samples_fields import Cursor, Fixed, Misfit, field_codec, frozen
+from tensorfmt.formats.samples_fields import Cursor, Fixed, Misfit, field_codec
 from tensorfmt.formats.schema import describe, storable_forms
-from tensorfmt.recordio import Records
-
-_PREFIX = 4  # the length that opens each frame
+from tensorfmt.recordio.records import PREFIX, Records
 
 
 class SampleCodec:
@@ -54,7 +52,7 @@ class SampleCodec:
         offsets = _frame_offsets(len(batch), [packing.sizes for packing in packings])
         frames = columns.empty(int(offsets[-1]))
         kernels.put_lengths(frames, offsets)
-        cursor = Cursor(frames, offsets[:-1], _PREFIX, offsets[1:])
+        cursor = Cursor(frames, offsets[:-1], PREFIX, offsets[1:])
         for packing in packings:
             packing.put(cursor)
         return Records(frames, offsets)
@@ -88,7 +86,7 @@ class SampleCodec:
         starts, ends = records.offsets[:-1], records.offsets[1:]
         if rows is not None:
             starts, ends = starts[rows], ends[rows]
-        cursor, found, place = Cursor(frozen(records.data), starts, _PREFIX, ends), {}, ""
+        cursor, found, place = Cursor(records.data, starts, PREFIX, ends), {}, ""
         try:
             self._check_sizes(cursor)
             for name, field in self._fields.items():
@@ -100,7 +98,7 @@ class SampleCodec:
             place = ""
             if self.record_bytes is None and (spare := cursor.ends - cursor.positions()).any():
                 row = int(np.flatnonzero(spare)[0])
-                size = int(ends[row] - starts[row]) - _PREFIX
+                size = int(ends[row] - starts[row]) - PREFIX
                 raise Misfit(f"it has {size} bytes, but its fields take {size - spare[row]}", row)
         except Misfit as misfit:
             places = [f"field {place!r}"] if place else []
@@ -116,19 +114,19 @@ class SampleCodec:
         return found
 
     def _check_sizes(self, cursor: Cursor) -> None:
-        least = self.least_bytes + _PREFIX
-        most = limits.MAX_RECORD_BYTES + _PREFIX if self.record_bytes is None else least
+        least = self.least_bytes + PREFIX
+        most = limits.MAX_RECORD_BYTES + PREFIX if self.record_bytes is None else least
         row = kernels.first_misfit(cursor.at, cursor.ends, len(cursor.frames), least, most)
         if row >= 0:
-            size = cursor.ends[row] - cursor.at[row] - _PREFIX
+            size = cursor.ends[row] - cursor.at[row] - PREFIX
             needed = f"{'at least ' if self.record_bytes is None else ''}{self.least_bytes}"
             raise Misfit(f"it has {size} bytes, but its fields take {needed}", row)
 
 
 def _frame_offsets(rows: int, sizes: Sequence[int | Array]) -> Array:
     """Where each frame starts, and where the last ends, given each field's sizes."""
-    frame = sum(sorted(sizes, key=np.ndim), start=_PREFIX)  # the constant ones first
-    if (largest := int(np.max(frame, initial=0)) - _PREFIX) > limits.MAX_RECORD_BYTES:
+    frame = sum(sorted(sizes, key=np.ndim), start=PREFIX)  # the constant ones first
+    if (largest := int(np.max(frame, initial=0)) - PREFIX) > limits.MAX_RECORD_BYTES:
         raise DataError(
             f"a sample takes {largest} bytes, and a record holds at most {limits.MAX_RECORD_BYTES}",
             remedy="Split the sample, or choose a narrower dtype",

@@ -12,6 +12,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats import samples_kernels as kernels
 from tensorfmt.formats.schema import TEXT_TYPES, Form
+from tensorfmt.recordio.memory import frozen
 
 T = TypeVar("T")
 
@@ -23,13 +24,6 @@ class Misfit(Exception):
 
     def __init__(self, cause: str, row: int | None = None) -> None:
         self.cause, self.row = cause, row
-
-
-def frozen(array: Array) -> Array:
-    """A read-only view, so that each kernel is compiled once."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _bytes_of(column: pa.Array) -> Array:

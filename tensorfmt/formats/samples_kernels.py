@@ -5,15 +5,11 @@ record ends. A ragged field is levels of lists around runs, which are copied who
 Arrow offsets lie in one array, in which ``firsts[level]`` is where each level's begin.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
+from typing import NamedTuple
 
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
+from tensorfmt.recordio.memory import copy, load_u32, store_u32
 
 MOST_ITEMS = (1 << 31) - 2  # what Arrow's 32-bit offsets can count
 
@@ -29,51 +25,21 @@ class Walk(NamedTuple):
     second_width: int  # bytes of an item of the array that follows in the run: sparse values
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _memcpy(typing: Any, target: Any, source: Any, size: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointers = [builder.inttoptr(address, cgutils.voidptr_t) for address in values[:2]]
-        cgutils.raw_memcpy(builder, *pointers, values[2], 1)
-
-    return types.void(types.int64, types.int64, types.int64), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _load_word(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], cgutils.int32_t.as_pointer()), align=1)
-
-    return types.uint32(types.int64), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _store_word(typing: Any, address: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[1], builder.inttoptr(values[0], cgutils.int32_t.as_pointer()), align=1)
-
-    return types.void(types.int64, types.uint32), emit
-
-
 @inline
-def _copy(target: int, source: int, size: int) -> None:
+def _copy(target: Array, to: int, source: Array, at: int, size: int) -> None:
     # Two overlapping moves of a constant size cost less than a call.
     if size > 16:
-        _memcpy(target, source, size)
+        copy(target, to, source, at, size)
     elif size >= 8:
-        _memcpy(target, source, 8)
-        _memcpy(target + size - 8, source + size - 8, 8)
+        copy(target, to, source, at, 8)
+        copy(target, to + size - 8, source, at + size - 8, 8)
     elif size >= 4:
-        _memcpy(target, source, 4)
-        _memcpy(target + size - 4, source + size - 4, 4)
+        copy(target, to, source, at, 4)
+        copy(target, to + size - 4, source, at + size - 4, 4)
     elif size > 0:
-        _memcpy(target, source, 1)
-        _memcpy(target + size // 2, source + size // 2, 1)
-        _memcpy(target + size - 1, source + size - 1, 1)
-
-
-@inline
-def _address(array: Array) -> Any:
-    return np.int64(array.ctypes.data)
+        copy(target, to, source, at, 1)
+        copy(target, to + size // 2, source, at + size // 2, 1)
+        copy(target, to + size - 1, source, at + size - 1, 1)
 
 
 @kernel
@@ -88,26 +54,23 @@ def first_misfit(starts: Array, ends: Array, size: int, least: int, most: int) -
 
 @kernel
 def put_lengths(frames: Array, offsets: Array) -> None:
-    base = _address(frames)
     for row in range(len(offsets) - 1):
-        _store_word(base + offsets[row], np.uint32(offsets[row + 1] - offsets[row] - 4))
+        store_u32(frames, offsets[row], offsets[row + 1] - offsets[row] - 4)
 
 
 @kernel
 def put_fixed(frames: Array, at: Array, shift: int, values: Array, width: int) -> None:
-    base, source = _address(frames) + shift, _address(values)
     for row in range(len(at)):
-        _copy(base + at[row], source + row * width, width)
+        _copy(frames, at[row] + shift, values, row * width, width)
 
 
 @kernel
 def take_fixed(frames: Array, at: Array, shift: int, ends: Array, values: Array, width: int) -> int:
     """Returns the first row whose record ends inside the field, or -1."""
-    base, target = _address(frames) + shift, _address(values)
     for row in range(len(at)):
         if at[row] + shift + width > ends[row]:
             return row
-        _copy(target + row * width, base + at[row], width)
+        _copy(values, row * width, frames, at[row] + shift, width)
     return -1
 
 
@@ -125,35 +88,34 @@ def put_ragged(
 ) -> None:
     """Advances ``at``. ``firsts`` is used up as each level's cursor, and ``left`` is scratch."""
     run_level, cells, axes, _, width, second_width = walk
-    base, next_sizes = _address(frames), _address(sizes)
-    first_items, second_items = _address(items), _address(seconds)
+    next_sizes = 0
     for row in range(len(at)):
-        here, level = base + at[row], 0
+        here, level = at[row], 0
         left[0] = 1
         while level >= 0:
             if left[level] == 0:
                 level -= 1
                 continue
             left[level] -= 1
-            start = np.int64(offsets[firsts[level]])
+            start = offsets[firsts[level]]
             firsts[level] += 1
             count = offsets[firsts[level]] - start
             if axes and level == run_level:
-                _copy(here, next_sizes, 4 * axes)
+                copy(frames, here, sizes, next_sizes, 4 * axes)
                 here += 4 * axes
                 next_sizes += 4 * axes
             elif not (cells and level == run_level - 1):
-                _store_word(here, np.uint32(count))
+                store_u32(frames, here, count)
                 here += 4
             if level < run_level:
                 level += 1
                 left[level] = count
             else:
-                _copy(here, first_items + start * width, count * width)
+                _copy(frames, here, items, start * width, count * width)
                 here += count * width
-                _copy(here, second_items + start * second_width, count * second_width)
+                _copy(frames, here, seconds, start * second_width, count * second_width)
                 here += count * second_width
-        at[row] = here - base
+        at[row] = here
 
 
 @kernel
@@ -176,11 +138,10 @@ def take_ragged(
     Returns the first row whose record ends inside the field, or -1.
     """
     run_level, cells, axes, unit, width, second_width = walk
-    base, next_sizes = _address(frames), _address(sizes)
-    first_items, second_items = _address(items), _address(seconds)
+    next_sizes = 0
     filling = len(offsets) > 0
     for row in range(len(at)):
-        here, end, level = base + at[row], base + ends[row], 0
+        here, end, level = at[row], ends[row], 0
         left[0] = 1
         while level >= 0:
             if left[level] == 0:
@@ -190,19 +151,19 @@ def take_ragged(
             if axes and level == run_level:
                 if here + 4 * axes > end:
                     return row
-                count = np.int64(unit)
+                count = unit
                 for axis in range(axes):
-                    count = min(count * np.int64(_load_word(here + 4 * axis)), MOST_ITEMS + 1)
+                    count = min(count * load_u32(frames, here + 4 * axis), MOST_ITEMS + 1)
                 if filling:
-                    _copy(next_sizes, here, 4 * axes)
+                    copy(sizes, next_sizes, frames, here, 4 * axes)
                     next_sizes += 4 * axes
                 here += 4 * axes
             elif cells and level == run_level - 1:
-                count = np.int64(cells)
+                count = cells
             elif here + 4 > end:
                 return row
             else:
-                count = np.int64(_load_word(here))
+                count = load_u32(frames, here)
                 here += 4
             start = totals[level]
             totals[level] = start + count
@@ -216,9 +177,9 @@ def take_ragged(
             if count * (width + second_width) > end - here:
                 return row
             if filling:
-                _copy(first_items + start * width, here, count * width)
-                second = second_items + start * second_width
-                _copy(second, here + count * width, count * second_width)
+                _copy(items, start * width, frames, here, count * width)
+                second = here + count * width
+                _copy(seconds, start * second_width, frames, second, count * second_width)
             here += count * (width + second_width)
-        at[row] = here - base
+        at[row] = here
     return -1
