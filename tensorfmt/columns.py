@@ -158,6 +158,12 @@ def empty(shape: int | Shape, dtype: npt.DTypeLike = np.uint8) -> Array:
     return np.frombuffer(memory, dtype, count).reshape(shape)
 
 
+def clear_padding(values: Array) -> None:
+    """Zero the six unused bytes of each contiguous long double, so equal values have equal bytes."""
+    if values.dtype.char == "g":
+        values.reshape(-1).view(np.uint8).reshape(-1, 16)[:, 10:] = 0
+
+
 def from_numpy(values: Array) -> pa.Array:
     """A column with one value for each step of the first axis. It shares contiguous memory."""
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
