@@ -1,0 +1,129 @@
+"""The first pass over text: blocks that end at a separator, and where their cells lie.
+
+Cells are described by ``bounds``, int32 positions of separators after a leading -1: cell ``k`` is
+``text[bounds[k] + 1 : bounds[k + 1]]``. No function here or in ``numbers`` needs padded text.
+"""
+
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.errors import DataError
+from tensorfmt.formats.base import BLOCK_BYTES
+from tensorfmt.formats.text.machine import (
+    LANES,
+    count_ones,
+    equal_bits,
+    read_only,
+    store,
+    trailing_zeros,
+)
+from tensorfmt.jit import kernel
+
+NEWLINE = ord("\n")
+_UNROLLED = 8
+
+
+class Piece(NamedTuple):
+    text: Array  # read-only uint8, valid until the next piece is asked for
+    offset: int  # of its first byte in the stream
+
+
+def read_pieces(
+    stream: BinaryIO, separators: bytes, longest: int, url: str, size: int = BLOCK_BYTES
+) -> Iterator[Piece]:
+    """The rest of a stream, in pieces of about ``size`` bytes that end with one of ``separators``.
+
+    A UTF-8 byte order mark at byte 0 is dropped. A newline is added if the stream does not end
+    with a separator. More than ``longest`` bytes without a separator may raise a ``DataError``.
+    """
+    offset, held = stream.tell(), 0
+    buffer = columns.empty(max(size, len(BOM_UTF8)) + 1)
+    while True:
+        filled = held + stream.readinto(buffer[held:-1].data)  # type: ignore[attr-defined]
+        if filled == held:
+            if held:
+                buffer[held] = NEWLINE
+                yield Piece(read_only(buffer[: held + 1]), offset)
+            return
+        skip = len(BOM_UTF8) if offset == 0 and buffer[:filled][:3].tobytes() == BOM_UTF8 else 0
+        cut = _after_last(buffer[:filled], separators) or skip
+        if cut > skip:
+            yield Piece(read_only(buffer[skip:cut]), offset + skip)
+        rest = buffer[cut:filled]
+        offset, held = offset + cut, len(rest)
+        if held > longest:
+            what = "line" if separators == b"\n" else "value"
+            raise DataError(
+                f"a {what} is longer than {longest:,} bytes",
+                path=url,
+                place=f"byte {offset}",
+                remedy="Check the file's format, separators and line endings",
+            )
+        if held > len(buffer) // 2:
+            buffer = columns.empty(2 * len(buffer))
+        buffer[:held] = rest
+
+
+def _after_last(text: Array, separators: bytes) -> int:
+    end, window = len(text), 256
+    while end:
+        start = max(end - window, 0)
+        found = max(map(text[start:end].tobytes().rfind, separators))
+        if found >= 0:
+            return start + found + 1
+        end, window = start, 4 * window
+    return 0
+
+
+def find_bounds(text: Array, delimiter: int) -> tuple[Array, int]:
+    """The bounds of cells that end with ``delimiter`` or a newline, and the count of newlines."""
+    bounds = columns.empty(len(text) + 1 + _UNROLLED, np.int32)
+    found, newlines = _find(read_only(text), delimiter, bounds)
+    return bounds[:found], newlines
+
+
+def count(text: Array, first: int, second: int) -> tuple[int, int]:
+    """How often each of two bytes occurs."""
+    return _count(read_only(text), first, second)
+
+
+@kernel
+def _find(text: Array, delimiter: int, bounds: Array) -> tuple[int, int]:
+    bounds[0] = -1
+    found, newlines = 1, 0
+    whole = len(text) - len(text) % LANES
+    for at in range(0, whole, LANES):
+        breaks = equal_bits(text, at, NEWLINE)
+        marks = breaks | equal_bits(text, at, delimiter)
+        newlines += count_ones(breaks)
+        slot = found
+        found += count_ones(marks)
+        # Writing a few positions too many costs less than a branch for each.
+        while marks:
+            for step in range(_UNROLLED):
+                store(bounds, 4 * (slot + step), np.int32(at + trailing_zeros(marks)))
+                marks &= marks - np.uint64(1)
+            slot += _UNROLLED
+    for at in range(whole, len(text)):
+        bounds[found] = at
+        found += text[at] == NEWLINE or text[at] == delimiter
+        newlines += text[at] == NEWLINE
+    return found, newlines
+
+
+@kernel
+def _count(text: Array, first: int, second: int) -> tuple[int, int]:
+    firsts = seconds = 0
+    whole = len(text) - len(text) % LANES
+    for at in range(0, whole, LANES):
+        firsts += count_ones(equal_bits(text, at, first))
+        seconds += count_ones(equal_bits(text, at, second))
+    for at in range(whole, len(text)):
+        firsts += text[at] == first
+        seconds += text[at] == second
+    return firsts, seconds
