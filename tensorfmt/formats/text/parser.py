@@ -7,6 +7,7 @@ All the steps are in this file so that Numba's cache notices edits to them.
 
 import numpy as np
 
+from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.encodings import (
     BOOL,
@@ -26,7 +27,7 @@ from tensorfmt.formats.text.machine import (
     store,
     trailing_zeros,
 )
-from tensorfmt.jit import inline, kernel
+from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
 GOOD, UNSURE, EMPTY, MALFORMED, UNFIT = range(5)  # a cell's status
@@ -42,20 +43,20 @@ _NAN, _INF, _INFINITY, _TRUE, _FALSE = (
 )
 
 
-@inline
+@bare_inline
 def _non_digits(digits: Word) -> Word:
     """The top bit of each byte above 9. Bytes after the first of those may be marked wrongly."""
     return ((digits + _PAST_NINE) | digits) & _TOP_BITS
 
 
-@inline
+@bare_inline
 def _eight_digits(digits: Word) -> Word:
     pairs = (digits * Word(10 << 8 | 1)) >> 8 & Word(0x00FF00FF00FF00FF)
     fours = (pairs * Word(100 << 16 | 1)) >> 16 & Word(0x0000FFFF0000FFFF)
     return (fours * Word(10000 << 32 | 1)) >> 32
 
 
-@inline
+@bare_inline
 def _plain_word(word: Word, length: int) -> tuple[Word, Word, bool]:
     """The last ``length`` bytes' digits, a 1 in the byte of their point, and if that is all."""
     half = 4 * min(max(length, 0), 8)
@@ -67,7 +68,7 @@ def _plain_word(word: Word, length: int) -> tuple[Word, Word, bool]:
     return _eight_digits(digits & ~before | (digits & before) << 8), point, plain
 
 
-@inline
+@bare_inline
 def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
     """A cell that ends two words, as digits over a signed power of ten; 0 if it is not plain."""
     first = np.int64((high if length > 8 else low) >> (-8 * length & 63) & Word(0xFF))
@@ -85,12 +86,12 @@ def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
     return np.int64(digits), (-scale if first == _MINUS else scale) if plain else 0
 
 
-@inline
+@bare_inline
 def _byte(text: Array, at: int) -> int:
     return np.int64(text[Word(at)])
 
 
-@inline
+@bare_inline
 def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Word]:
     """Append a run of digits, wrapping past 2**64, and say where it stops."""
     while at + 8 <= len(text):
@@ -107,7 +108,7 @@ def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Wor
     return at, digits
 
 
-@inline
+@bare_inline
 def _leading_digits(text: Array, start: int, end: int) -> tuple[Word, int, bool]:
     """The digits that fit a word, how many do not, and whether any of those is not 0."""
     digits, dropped, inexact = _ZERO, 0, False
@@ -123,7 +124,7 @@ def _leading_digits(text: Array, start: int, end: int) -> tuple[Word, int, bool]
     return digits, dropped, inexact
 
 
-@inline
+@bare_inline
 def _to_integer(digits: Word, exponent: int, limit: Word) -> tuple[Word, int]:
     if digits == _ZERO or exponent == 0:
         return digits, GOOD if digits <= limit else UNFIT
@@ -136,7 +137,7 @@ def _to_integer(digits: Word, exponent: int, limit: Word) -> tuple[Word, int]:
     return whole, GOOD if whole * power == digits and whole <= limit else UNFIT
 
 
-@inline
+@bare_inline
 def _to_float(digits: Word, exponent: int, inexact: bool, to: Encoding) -> tuple[Word, int]:
     """Round by a 128-bit product with the power of ten, the method of Eisel and Lemire."""
     if digits == _ZERO or exponent < LEAST_POWER:
@@ -170,7 +171,7 @@ def _to_float(digits: Word, exponent: int, inexact: bool, to: Encoding) -> tuple
     return bits, GOOD if bits <= to.largest else UNFIT
 
 
-@inline
+@bare_inline
 def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> tuple[Word, int]:
     name = _ZERO
     for letter in range(at, end if end - at <= 8 else at):
@@ -183,7 +184,7 @@ def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> t
     return Word(name == _TRUE), GOOD if truth else MALFORMED
 
 
-@inline
+@bare_inline
 def _read_exponent(text: Array, at: int, end: int) -> tuple[int, bool]:
     """The value of a cell's rest, and whether that is an exponent."""
     if end - at < 2 or _byte(text, at) | _LOWER_CASE != _E:
@@ -199,7 +200,7 @@ def _read_exponent(text: Array, at: int, end: int) -> tuple[int, bool]:
     return -exponent if sign == _MINUS else exponent, valid
 
 
-@inline
+@bare_inline
 def _parse_magnitude(
     text: Array, start: int, end: int, sign: int, to: Encoding
 ) -> tuple[Word, int]:
@@ -233,12 +234,12 @@ def _parse_magnitude(
     return _to_integer(digits, exponent, to.lowest if sign < 0 else to.largest)
 
 
-@inline
+@bare_inline
 def is_blank(byte: int) -> bool:
     return (byte <= 32) & (1 << (byte & 63) & (1 << 32 | 1 << 13 | 1 << 10 | 1 << 9) != 0)
 
 
-@inline
+@bare_inline
 def _parse_any(text: Array, start: int, end: int, to: Encoding) -> tuple[Word, int]:
     if not 0 <= start <= end <= len(text):
         return _ZERO, MALFORMED
@@ -255,7 +256,7 @@ def _parse_any(text: Array, start: int, end: int, to: Encoding) -> tuple[Word, i
     return bits if status == GOOD else _ZERO, status
 
 
-@inline
+@bare_inline
 def _parse_plain(text: Array, count: int, work: Array, to: Encoding) -> int:
     """Fill a run's bits, and give how many cells it leaves with a scale of 0 for want of them."""
     ends, lengths, bits, scales = work[0], work[1], work[2], work[3]
@@ -295,7 +296,7 @@ def _parse_plain(text: Array, count: int, work: Array, to: Encoding) -> int:
     return left
 
 
-@kernel
+@bare_kernel
 def parse(
     text: Array,
     bounds: Array,
@@ -313,6 +314,8 @@ def parse(
     """
     ends, lengths, bits, scales = work[0], work[1], work[2], work[3]
     row = column = problems = 0
+    if width == stride:
+        width = len(statuses)
     for done in range(0, len(statuses), _RUN):
         count, located = min(_RUN, len(statuses) - done), 0
         while located < count:
@@ -346,4 +349,5 @@ def parse(
 
 
 def workspace() -> Array:
-    return np.empty((4, _RUN), np.int64)
+    """Four rows that start on cache lines, and not a whole page apart."""
+    return columns.empty((4, _RUN + 8), np.int64)

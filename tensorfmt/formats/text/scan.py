@@ -22,7 +22,7 @@ from tensorfmt.formats.text.machine import (
     store,
     trailing_zeros,
 )
-from tensorfmt.jit import kernel
+from tensorfmt.jit import bare_kernel
 
 NEWLINE = ord("\n")
 _UNROLLED = 8
@@ -92,7 +92,7 @@ def count(text: Array, first: int, second: int) -> tuple[int, int]:
     return _count(read_only(text), first, second)
 
 
-@kernel
+@bare_kernel
 def _find(text: Array, delimiter: int, bounds: Array) -> tuple[int, int]:
     bounds[0] = -1
     found, newlines = 1, 0
@@ -116,7 +116,7 @@ def _find(text: Array, delimiter: int, bounds: Array) -> tuple[int, int]:
     return found, newlines
 
 
-@kernel
+@bare_kernel
 def _count(text: Array, first: int, second: int) -> tuple[int, int]:
     firsts = seconds = 0
     whole = len(text) - len(text) % LANES
