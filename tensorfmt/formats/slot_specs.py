@@ -1,0 +1,137 @@
+"""Which slot each field fills, and the values that a slot cannot hold."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.errors import UsageError, suggest
+from tensorfmt.formats.base import Fault
+from tensorfmt.formats.casts import cast, row_faults
+from tensorfmt.slots.header import KINDS, MAX_DIM, Header, Slot, SlotType
+from tensorfmt.slots.packing import FLOAT
+from tensorfmt.slots.samples import Samples, form_of, ids_outside, take_apart, unclear_rows
+from tensorfmt.slots.tables import UNCLEAR, depth_in
+
+
+class SlotSpec(NamedTuple):
+    name: str
+    kind: str  # dense, sparse, sparse-value, index or string
+    dim: int | None = None  # None where it follows from the type
+
+    @property
+    def type(self) -> SlotType:
+        if self.kind not in KINDS:
+            cause = f"there is no kind of slot {self.kind!r}"
+            raise UsageError(cause, place=self.name, remedy=suggest(self.kind, KINDS))
+        return KINDS[self.kind]
+
+
+def field_for(schema: pa.Schema, spec: SlotSpec) -> pa.Field:
+    if spec.name not in schema.names:
+        cause = "there is no such field"
+        raise UsageError(cause, place=spec.name, remedy=suggest(spec.name, schema.names))
+    return schema.field(spec.name)
+
+
+def dense_dim(field: pa.Field, spec: SlotSpec) -> int:
+    form = form_of(field.type, SlotType.DENSE)
+    assert form is not None
+    if spec.dim not in (None, form.width):
+        cause = f"dim is {spec.dim}, but a sample has {form.width} values"
+        raise UsageError(cause, place=spec.name, remedy="Leave dim out")
+    return form.width
+
+
+def _dim(field: pa.Field, spec: SlotSpec) -> int:
+    if spec.type == SlotType.DENSE:
+        return dense_dim(field, spec)
+    if spec.dim is None and spec.type == SlotType.STRING:
+        return 1
+    if spec.dim is None:
+        cause, remedy = f"this {spec.kind} slot needs a dim", "State dim: the largest id plus one"
+    elif not 0 <= spec.dim <= MAX_DIM:
+        cause = f"dim is {spec.dim}, and a slot holds ids from 0 to {MAX_DIM - 1:,}"
+        remedy = "Narrow the ids with hash or vocab, or use the multislot format"
+    else:
+        return spec.dim
+    raise UsageError(cause, place=spec.name, remedy=remedy)
+
+
+def header_for(schema: pa.Schema, specs: Sequence[SlotSpec]) -> Header:
+    """The header for these fields, in this order. What slots cannot hold is a ``UsageError``."""
+    if not specs:
+        raise UsageError("no field has a slot", remedy="Give at least one field a slot")
+    slots, depths = [], [2]
+    for spec in specs:
+        field = field_for(schema, spec)
+        if field.nullable:
+            remedy = "Fill the gaps with `missing`, or give the field no slot"
+            raise UsageError("a slot cannot hold nulls", place=spec.name, remedy=remedy)
+        depths.append(depth_in(field, spec.type, depths[-1]))
+        slots.append(Slot(spec.type, _dim(field, spec)))
+    return Header(tuple(slots), int(any(depths[1:])))
+
+
+def one_a_row(faults: Sequence[Fault]) -> list[Fault]:
+    """The first fault of each row, in the rows' order."""
+    return sorted({fault.row: fault for fault in reversed(faults)}.values())
+
+
+def id_faults(
+    column: pa.Array, bad: Array | None, name: str, explain: Callable[[str], tuple[str, str]]
+) -> list[Fault]:
+    """``row_faults`` for ids, which in sparse values are not the items."""
+    if bad is None:
+        return []
+
+    def ids_of(part: pa.Array) -> pa.Array:
+        if isinstance(part, pa.ListArray):
+            offsets, items = columns.unnest(part)
+            return columns.nest(offsets, ids_of(items))
+        return part.field("id") if isinstance(part, pa.StructArray) else part
+
+    return row_faults(ids_of(column), bad, name, explain)
+
+
+def _inexact(text: str) -> tuple[str, str]:
+    remedy = 'State dtype = "float32" to round it, or correct the value'
+    return f"a slot's float32 cannot hold {text} exactly", remedy
+
+
+def value_faults(column: pa.Array, samples: Samples, spec: SlotSpec) -> list[Fault]:
+    """The rows with a value that is no float32, or an id below 0 or outside a stated dim."""
+    faults = []
+    if samples.ids is not None:
+        dim = 2**64 if spec.dim is None else spec.dim
+
+        def outside(text: str) -> tuple[str, str]:
+            if text.startswith("-"):
+                return f"the id {text} is negative", "Correct it, or map the ids with hash or vocab"
+            return f"the id {text} is outside dim {dim}", "Raise dim, or correct the value"
+
+        faults += id_faults(column, ids_outside(samples.ids, dim), spec.name, outside)
+    if samples.values is not None and not np.can_cast(samples.values.dtype, FLOAT):
+        faults += row_faults(column, cast(samples.values, FLOAT)[1], spec.name, _inexact)
+    return faults
+
+
+def is_nested(samples: Samples, spec: SlotSpec) -> bool:
+    return len(samples.levels) - spec.kind.startswith("sparse") == 2
+
+
+def nesting_faults(samples: Samples, spec: SlotSpec, rows: int) -> list[Fault]:
+    unclear = np.flatnonzero(unclear_rows(samples.levels[0], samples.levels[1], rows))
+    return [Fault(int(row), spec.name, "", *UNCLEAR) for row in unclear]
+
+
+def slot_faults(column: pa.Array, spec: SlotSpec) -> list[Fault]:
+    """At most one fault a row. The column's type must be one that ``header_for`` accepts."""
+    samples = take_apart(column, spec.type)
+    faults = value_faults(column, samples, spec)
+    if is_nested(samples, spec):
+        faults += nesting_faults(samples, spec, len(column))
+    return one_a_row(faults)
