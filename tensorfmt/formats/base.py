@@ -140,15 +140,29 @@ class Rows(NamedTuple):
 
 
 class Target:
-    """Where a writer writes. Its files appear together, once the writer has returned."""
+    """Where a writer writes. Its files appear together, once the writer has returned.
+
+    If ``url`` ends in ``.gz``, what is written to ``sink`` is stored compressed.
+    """
 
     def __init__(self, url: str, files: ExitStack, overwrite: bool) -> None:
         self.url, self._files, self._overwrite = url, files, overwrite
+        self.stored: list[storage.Sink] = []  # every file, the main one first
         self.sink = self.beside(url)
+        if url.lower().endswith(".gz"):
+            self.sink = files.enter_context(storage.gzipped(self.sink))
 
     def beside(self, url: str) -> storage.Sink:
         """A companion file, such as an index. It appears just before the main one."""
-        return self._files.enter_context(storage.create(url, overwrite=self._overwrite))
+        sink = self._files.enter_context(storage.create(url, overwrite=self._overwrite))
+        self.stored.append(sink)
+        return sink
+
+    def without(self, url: str) -> None:
+        """A companion that the new file lacks: one left from an earlier file must go."""
+        if storage.exists(url):
+            storage.refuse_existing(url, self._overwrite)
+            self._files.push(lambda failure, *_: None if failure else storage.remove(url))
 
 
 @dataclass(frozen=True)

@@ -12,26 +12,27 @@ if TYPE_CHECKING:
 class Entry(NamedTuple):
     home: str  # module:attribute, below tensorfmt.formats
     suffixes: tuple[str, ...]  # the first is the one written
+    gzip: bool = False  # whether a file can be compressed as a whole, with .gz added to its name
 
 
 FORMATS = {
-    "rml-csv": Entry("rml_csv:FULL", (".csv",)),
-    "rml-csv-raw": Entry("rml_csv:RAW", (".csv",)),
-    "rml-bin": Entry("rml_bin:FORMAT", (".bin",)),
-    "rml-hex": Entry("rml_hex:FORMAT", (".hex",)),
-    "csv": Entry("csv:FORMAT", (".csv", ".tsv")),
+    "rml-csv": Entry("rml_csv:FULL", (".csv",), gzip=True),
+    "rml-csv-raw": Entry("rml_csv:RAW", (".csv",), gzip=True),
+    "rml-bin": Entry("rml_bin:FORMAT", (".bin",), gzip=True),
+    "rml-hex": Entry("rml_hex:FORMAT", (".hex",), gzip=True),
+    "csv": Entry("csv:FORMAT", (".csv", ".tsv"), gzip=True),
     "arrow": Entry("arrow:FORMAT", (".arrow", ".feather", ".arrows")),
     "parquet": Entry("parquet:FORMAT", (".parquet", ".pq")),
     "npy": Entry("npy:FORMAT", (".npy", ".npz")),
     "recordio": Entry("recordio:FORMAT", (".recordio",)),
     "slots": Entry("slots:FORMAT", (".slots",)),
-    "multislot": Entry("multislot:FORMAT", (".multislot",)),
-    "paddlerec": Entry("paddlerec:FORMAT", (".paddlerec",)),
+    "multislot": Entry("multislot:FORMAT", (".multislot",), gzip=True),
+    "paddlerec": Entry("paddlerec:FORMAT", (".paddlerec",), gzip=True),
     "paddle-tensor": Entry("paddle_tensor:FORMAT", (".pdtensor", ".pdiparams")),
-    "libsvm": Entry("libsvm:FORMAT", (".libsvm", ".svm", ".svmlight", ".libffm")),
+    "libsvm": Entry("libsvm:FORMAT", (".libsvm", ".svm", ".svmlight", ".libffm"), gzip=True),
     "mxnet": Entry("mxnet:FORMAT", (".rec",)),
     "sagemaker": Entry("sagemaker:FORMAT", (".pbr",)),
-    "tfrecord": Entry("tfrecord:FORMAT", (".tfrecord", ".tfrecords", ".tfrec")),
+    "tfrecord": Entry("tfrecord:FORMAT", (".tfrecord", ".tfrecords", ".tfrec"), gzip=True),
 }
 
 

@@ -15,7 +15,7 @@ from tensorfmt.storage.operations import (
 from tensorfmt.storage.reading import Input, open_input, open_inputs
 from tensorfmt.storage.store import Bytes, File
 from tensorfmt.storage.urls import Location, is_local, join, normalize, parent
-from tensorfmt.storage.writing import Sink, create, write_bytes
+from tensorfmt.storage.writing import Sink, create, gzipped, refuse_existing, write_bytes
 
 __all__ = [
     "Bytes",
@@ -27,6 +27,7 @@ __all__ = [
     "create",
     "exists",
     "find",
+    "gzipped",
     "is_local",
     "is_pattern",
     "join",
@@ -38,6 +39,7 @@ __all__ = [
     "open_inputs",
     "parent",
     "read_bytes",
+    "refuse_existing",
     "remove",
     "remove_folder",
     "stat",

@@ -1,7 +1,9 @@
 """All-or-nothing writes: a file appears whole, or not at all."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 import xxhash
 
@@ -9,7 +11,11 @@ from tensorfmt.errors import UsageError
 from tensorfmt.storage.connect import store_of
 from tensorfmt.storage.failures import explained
 from tensorfmt.storage.operations import exists
-from tensorfmt.storage.store import Bytes, Upload
+from tensorfmt.storage.store import Bytes
+
+
+class Writable(Protocol):
+    def write(self, data: memoryview, /) -> object: ...
 
 
 class Sink:
@@ -17,7 +23,7 @@ class Sink:
 
     closed = False
 
-    def __init__(self, url: str, upload: Upload) -> None:
+    def __init__(self, url: str, upload: Writable) -> None:
         self.url, self.size = url, 0
         self._upload = upload
         self._hash = xxhash.xxh3_128()
@@ -44,14 +50,18 @@ class Sink:
         """Nothing is visible before the commit, so there is nothing to flush."""
 
 
+def refuse_existing(url: str, overwrite: bool) -> None:
+    if not overwrite and exists(url):
+        raise UsageError("this file exists", path=url, remedy="Pass --overwrite to replace it")
+
+
 @contextmanager
 def create(url: str, *, overwrite: bool = True, scratch: str | None = None) -> Iterator[Sink]:
     """Write a file that appears only if the block ends without an exception.
 
     A local file grows in the folder ``scratch`` (by default its own) and is synced first.
     """
-    if not overwrite and exists(url):
-        raise UsageError("this file exists", path=url, remedy="Pass --overwrite to replace it")
+    refuse_existing(url, overwrite)
     with explained(url, "write"):
         upload = store_of(url).upload(url, scratch)
     try:
@@ -61,6 +71,26 @@ def create(url: str, *, overwrite: bool = True, scratch: str | None = None) -> I
     except BaseException:
         upload.abort()
         raise
+
+
+class _Gzip:
+    def __init__(self, stored: Sink) -> None:
+        # zlib, since ISA-L's output depends on the CPU and on how the input is divided.
+        self._stored, self._deflater = stored, zlib.compressobj(1, wbits=31)
+
+    def write(self, data: memoryview) -> None:
+        self._stored.write(self._deflater.compress(data))
+
+    def commit(self) -> None:
+        self._stored.write(self._deflater.flush())
+
+
+@contextmanager
+def gzipped(stored: Sink) -> Iterator[Sink]:
+    """A sink whose bytes reach ``stored`` as one gzip member."""
+    packer = _Gzip(stored)
+    yield Sink(stored.url, packer)
+    packer.commit()
 
 
 def write_bytes(url: str, data: Bytes, scratch: str | None = None) -> None:
