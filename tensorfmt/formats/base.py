@@ -114,14 +114,19 @@ class Reader(ABC, Generic[OptionsT]):
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """All rows, stopping with an error at the first bad one."""
-        rows = 0
-        for block in self.blocks():
-            if block.faults:
-                fault = min(block.faults)
-                line = None if block.lines is None else int(block.lines[fault.row])
-                raise fault_error(fault, self.source.url, rows + fault.row, line)
-            rows += len(block.batch)
-            yield block.batch
+        return good_batches(self.blocks(), self.source.url)
+
+
+def good_batches(blocks: Iterable[Block], url: str) -> Iterator[pa.RecordBatch]:
+    """The batches of a file's blocks, stopping with an error at the first bad row."""
+    rows = 0
+    for block in blocks:
+        if block.faults:
+            fault = min(block.faults)
+            line = None if block.lines is None else int(block.lines[fault.row])
+            raise fault_error(fault, url, rows + fault.row, line)
+        rows += len(block.batch)
+        yield block.batch
 
 
 def fault_error(fault: Fault, url: str, row: int, line: int | None) -> DataError:
