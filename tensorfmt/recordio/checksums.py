@@ -13,6 +13,7 @@ from tensorfmt.jit import inline, kernel
 from tensorfmt.recordio.memory import frozen, load_i64
 
 _POLYNOMIAL = 0x82F63B78
+_MASK = 0xA282EAD8
 _ALL = 0xFFFFFFFF
 _LANE = 256  # the instruction takes 3 cycles but can start every cycle, so 3 lanes run at once
 
@@ -64,8 +65,14 @@ def _skip_lane(state: int) -> int:
 
 
 @inline
-def crc32c_between(data: Array, at: int, end: int) -> int:
-    state = _ALL
+def crc32c_of_word(word: int) -> int:
+    return int(_word(_ALL, word) ^ _ALL)
+
+
+@inline
+def crc32c_between(data: Array, at: int, end: int, before: int) -> int:
+    """``before`` is the CRC of the bytes that precede these, or 0."""
+    state = before ^ _ALL
     while at + 3 * _LANE <= end:
         second = third = 0
         for i in range(at, at + _LANE, 8):
@@ -85,21 +92,30 @@ def crc32c_between(data: Array, at: int, end: int) -> int:
 @inline
 def masked(crc: int) -> int:
     """The form in which Snappy and TFRecord store a CRC-32C."""
-    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & _ALL
+    return (((crc >> 15) | (crc << 17)) + _MASK) & _ALL
 
 
 @kernel
-def _crc32c(data: Array) -> int:
-    return crc32c_between(data, 0, len(data))
+def _crc32c(data: Array, before: int) -> int:
+    return crc32c_between(data, 0, len(data), before)
 
 
-def crc32c(data: Array) -> int:
-    return _crc32c(frozen(data))
+def crc32c(data: Array, before: int) -> int:
+    return _crc32c(frozen(data), before)
 
 
 def masked_crc32c(data: Array) -> int:
-    return int(masked.py_func(crc32c(data)))  # type: ignore[attr-defined]
+    return int(masked.py_func(crc32c(data, 0)))  # type: ignore[attr-defined]
 
 
-def crc32(data: Array) -> int:
-    return isal_zlib.crc32(data.data)
+def length_with(masked_crc: int) -> int:
+    """The one ``u64`` under 2**32 that has this masked CRC-32C: the CRC, run backwards."""
+    rotated = (masked_crc - _MASK) & _ALL
+    state = ((rotated << 15 | rotated >> 17) & _ALL) ^ _ALL
+    for _ in range(64):
+        state = (state ^ _POLYNOMIAL) << 1 | 1 if state >> 31 else state << 1
+    return state ^ _ALL
+
+
+def crc32(data: Array, before: int) -> int:
+    return isal_zlib.crc32(data.data, before)

@@ -3,10 +3,28 @@
 import io
 from collections.abc import Generator, Iterator
 
-from tensorfmt.errors import Error
+from tensorfmt.errors import DamagedError, Error
 from tensorfmt.parallel import map_ahead
-from tensorfmt.recordio.dialect import Chunk, Job, Readable, Source, corrupt
-from tensorfmt.recordio.dialects import HEAD_BYTES, dialect_named, dialect_of_chunk
+from tensorfmt.recordio.chunked import Chunked
+from tensorfmt.recordio.dialect import (
+    HEAD_BYTES,
+    REMEDY,
+    Chunk,
+    Dialect,
+    Job,
+    Readable,
+    Source,
+    corrupt,
+    cut,
+)
+from tensorfmt.recordio.dialects import (
+    detect,
+    dialect_named,
+    dialect_of_chunk,
+    whole_file_compression,
+)
+from tensorfmt.recordio.inflating import inflated
+from tensorfmt.recordio.tfrecord import TFRECORD
 
 _TASK_BYTES = 1 << 18  # a thread is handed at least this many stored bytes
 
@@ -36,19 +54,37 @@ def read_chunks(
 
 
 def decode_chunk(data: bytes, url: str, offset: int, dialect: str | None = None) -> Chunk:
-    """The one chunk that ``data``, read at ``offset`` of a file, holds."""
-    chunk = next(read_chunks(io.BytesIO(data), url, offset + len(data), offset, dialect), None)
-    if chunk is None or chunk.size != len(data):
+    """The one chunk, or run of whole records, that ``data``, read at ``offset``, holds."""
+    source = Source(io.BytesIO(data), url, offset, offset + len(data), first_read=len(data))
+    jobs = list(_jobs(source, dialect))
+    if len(jobs) != 1:
         raise corrupt(url, offset, f"the {len(data):,} bytes here are not one chunk")
-    return chunk
+    return jobs[0].decode()
 
 
-def _jobs(source: Source, name: str | None) -> Iterator[Job]:
-    if name is not None:
-        yield from dialect_named(name).split(source)
+def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[Job]:
+    """The jobs of a plain stream. Joined files can mix the dialects that share a magic."""
+    if not (detected and isinstance(dialect, Chunked)):
+        yield from dialect.split(source)
         return
     while head := source.peek(HEAD_BYTES):
         yield dialect_of_chunk(head).read_chunk(source)
+
+
+def _jobs(source: Source, name: str | None) -> Iterator[Job]:
+    dialect = None if name is None else dialect_named(name)
+    if not (head := source.peek(HEAD_BYTES)):
+        return
+    dialect = dialect or detect(head, source.url)
+    if dialect is None and len(head) < TFRECORD.header_bytes:
+        raise cut(source.url, source.offset, f"{len(head)} bytes are too few for a header")
+    if dialect is None:
+        cause = f"no RecordIO or TFRecord dialect starts with {head[:12].hex(' ', -4)}"
+        remedy = f"Check that this is the right file. {REMEDY}"
+        raise DamagedError(cause, path=source.url, offset=source.offset, remedy=remedy)
+    if source.offset == 0 and (compression := whole_file_compression(dialect, head)) != "none":
+        source = inflated(source, compression)
+    yield from split(source, dialect, detected=name is None)
 
 
 def _tasks(jobs: Iterator[Job]) -> Iterator[tuple[list[Job], Error | None]]:

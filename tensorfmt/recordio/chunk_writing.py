@@ -99,11 +99,12 @@ class ChunkWriter:
         stop = min(len(offsets), first + 1 + self._most_records - self._count)
         before = offsets[first] - self._size
         # Empty records count for nothing against chunk_bytes, so the body has its own cap.
-        stop = bisect_right(offsets, before + MAX_RECORD_BYTES + PREFIX, first, stop)
+        largest = self._dialect.largest_record
+        stop = bisect_right(offsets, before + largest + PREFIX, first, stop)
         most = before - PREFIX * (first - self._count) + self._most_bytes
         stop = bisect_right(range(stop), most, first, key=lambda i: offsets[i] - PREFIX * i) - 1
         if stop <= first and not self._count:
-            check_record_size(offsets[first + 1] - offsets[first] - PREFIX, self._sink.url)
+            check_record_size(offsets[first + 1] - offsets[first] - PREFIX, self._sink.url, largest)
             return first + 1
         return max(stop, first)
 

@@ -15,9 +15,21 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.errors import DamagedError
 from tensorfmt.limits import MAX_CHUNK_BYTES
 from tensorfmt.recordio.compression import BadBodyError, Codec
-from tensorfmt.recordio.dialect import Chunk, Dialect, Encoded, Job, Scratch, Source, corrupt, cut
+from tensorfmt.recordio.dialect import (
+    REMEDY,
+    Chunk,
+    Claim,
+    Dialect,
+    Encoded,
+    Job,
+    Scratch,
+    Source,
+    corrupt,
+    cut,
+)
 from tensorfmt.recordio.memory import frozen
 from tensorfmt.recordio.records import PREFIX, Records, follow_lengths
 
@@ -32,12 +44,23 @@ class Header(NamedTuple):
     records: int
 
 
+class MiscountError(DamagedError):
+    """A sound body under a header with the wrong count."""
+
+    def __init__(self, url: str, offset: int, declared: int, held: int) -> None:
+        cause = f"the file is corrupt: a chunk declares {declared:,} records but holds {held:,}"
+        super().__init__(cause, path=url, offset=offset, remedy=REMEDY)
+        self.held = held
+
+
 class Chunked(Dialect):
+    header_bytes = HEADER.size
+
     def __init__(
         self,
         name: str,
         words: tuple[str, str, str, str],
-        checksum: Callable[[Array], int],
+        checksum: Callable[[Array, int], int],
         codecs: Mapping[int, Codec],
         chunk_records: int | None = None,
     ) -> None:
@@ -52,8 +75,8 @@ class Chunked(Dialect):
     def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
         compressor = self._compressors[compression]
         stored = self.codecs[compressor].pack(body, scratch)
-        header = Header(self.checksum(stored), compressor, len(stored), count)
-        return Encoded((HEADER.pack(MAGIC, *(getattr(header, w) for w in self._words)), stored))
+        header = Header(self.checksum(stored, 0), compressor, len(stored), count)
+        return Encoded((self.pack_header(header), stored))
 
     def split(self, source: Source) -> Iterator[Job]:
         while source.offset != source.end:
@@ -70,6 +93,20 @@ class Chunked(Dialect):
         source.readinto(stored.data)
         return Job(header.size, partial(self.decode, header, frozen(stored), source.url, offset))
 
+    def find_header(self, block: bytes, start: int) -> int:
+        return block.find(MAGIC, start)
+
+    def claim(self, head: bytes) -> Claim | None:
+        header = self.unpack_header(head)
+        sensible = 0 < header.size <= MAX_CHUNK_BYTES
+        return Claim(HEADER.size + header.size, header.records) if sensible else None
+
+    def size_before(self, before: bytes) -> int:
+        return int.from_bytes(before[-PREFIX:], "little")
+
+    def pack_header(self, header: Header) -> bytes:
+        return HEADER.pack(MAGIC, *[getattr(header, word) for word in self._words])
+
     def unpack_header(self, head: bytes) -> Header:
         words = HEADER.unpack_from(head)
         return Header(*[words[place] for place in self._places])
@@ -84,14 +121,14 @@ class Chunked(Dialect):
             detail = f"the {self.name} dialect has no compressor {header.compressor}"
         elif header.size > MAX_CHUNK_BYTES:
             detail = f"a chunk of {header.size:,} bytes is over the limit of {MAX_CHUNK_BYTES:,}"
-        elif not header.size or not header.records:
+        elif not header.size:
             detail = "a chunk declares that it is empty"
         else:
             return header
         raise corrupt(url, offset, detail)
 
     def decode(self, header: Header, stored: Array, url: str, offset: int) -> Chunk:
-        if (computed := self.checksum(stored)) != header.checksum:
+        if (computed := self.checksum(stored, 0)) != header.checksum:
             detail = f"a chunk's checksum is {computed:08x} but {header.checksum:08x} is stored"
             raise corrupt(url, offset, detail)
         codec = self.codecs[header.compressor]
@@ -103,8 +140,9 @@ class Chunked(Dialect):
         count, end = follow_lengths(body, offsets)
         if end != len(body):
             raise corrupt(url, offset, f"record {count} of a chunk runs past the chunk's end")
+        if not count:
+            raise corrupt(url, offset, "a chunk holds no records")
         if count != header.records:
-            detail = f"a chunk declares {header.records:,} records but holds {count:,}"
-            raise corrupt(url, offset, detail)
+            raise MiscountError(url, offset, header.records, count)
         size = HEADER.size + header.size
         return Chunk(offset, size, self.name, codec.name, Records(body, offsets))

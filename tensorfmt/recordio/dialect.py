@@ -7,8 +7,12 @@ from typing import NamedTuple, Protocol
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
+from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.records import Records
 from tensorfmt.storage import Bytes
+
+HEAD_BYTES = 32  # enough to tell any dialect by
+RUN_BYTES = 1 << 20
 
 
 class Chunk(NamedTuple):
@@ -38,6 +42,13 @@ class Encoded(NamedTuple):
     starts: Array | None = None  # of each record, from the start of the first part
 
 
+class Claim(NamedTuple):
+    """What a header that may be damaged says about its chunk or record."""
+
+    size: int  # with the header
+    records: int
+
+
 class Scratch:
     """A buffer that is used again and again."""
 
@@ -57,8 +68,18 @@ class Readable(Protocol):
 class Source:
     """A stream read strictly forward, from ``offset`` up to ``end`` if that is known."""
 
-    def __init__(self, stream: Readable, url: str, offset: int, end: int | None) -> None:
+    def __init__(
+        self,
+        stream: Readable,
+        url: str,
+        offset: int,
+        end: int | None,
+        compression: str = "none",
+        first_read: int = RUN_BYTES,
+    ) -> None:
         self.url, self.offset, self.end = url, offset, end
+        self.compression = compression  # of the whole file, which the stream has undone
+        self.first_read = first_read  # where records are framed alone, the size of the first run
         self._stream = stream
         self._ahead = b""
 
@@ -92,6 +113,9 @@ class Dialect(ABC):
     compressions: tuple[str, ...]  # the default first
     chunk_bytes: int | None = 1 << 20  # a writer's defaults
     chunk_records: int | None = None
+    header_bytes: int
+    largest_record = MAX_RECORD_BYTES
+    checksummed = True
     compresses_whole_file = False
 
     @abstractmethod
@@ -102,13 +126,28 @@ class Dialect(ABC):
     def split(self, source: Source) -> Iterator[Job]:
         """Read the chunks that remain in ``source``."""
 
+    @abstractmethod
+    def find_header(self, block: bytes, start: int) -> int:
+        """The first place from ``start`` on that looks like a header, or -1."""
 
-_REMEDY = "Copy the file again, or keep its intact records with `tensorfmt salvage`"
+    @abstractmethod
+    def claim(self, head: bytes) -> Claim | None:
+        """Read a header without checking its magic or checksum. None if it makes no sense."""
+
+    def size_before(self, before: bytes) -> int:
+        """The size of a record that starts right after these bytes, or 0 if they do not say."""
+        return 0
+
+    def is_header(self, head: bytes) -> bool:
+        return self.find_header(head, 0) == 0
+
+
+REMEDY = "Copy the file again, or keep its intact records with `tensorfmt salvage`"
 
 
 def cut(url: str, offset: int, detail: str) -> DamagedError:
-    return DamagedError(f"the file is cut short: {detail}", path=url, offset=offset, remedy=_REMEDY)
+    return DamagedError(f"the file is cut short: {detail}", path=url, offset=offset, remedy=REMEDY)
 
 
 def corrupt(url: str, offset: int, detail: str) -> DamagedError:
-    return DamagedError(f"the file is corrupt: {detail}", path=url, offset=offset, remedy=_REMEDY)
+    return DamagedError(f"the file is corrupt: {detail}", path=url, offset=offset, remedy=REMEDY)

@@ -65,9 +65,9 @@ def follow_lengths(data: Array, offsets: Array) -> tuple[int, int]:
     return count, at
 
 
-def check_record_size(size: int, path: str = "") -> None:
-    if size > MAX_RECORD_BYTES:
-        cause = f"a record of {size:,} bytes is over the limit of {MAX_RECORD_BYTES:,}"
+def check_record_size(size: int, path: str = "", limit: int = MAX_RECORD_BYTES) -> None:
+    if size > limit:
+        cause = f"a record of {size:,} bytes is over the limit of {limit:,}"
         raise DataError(cause, path=path, remedy="Split it into several records")
 
 
@@ -104,7 +104,7 @@ class Records:
         bounds = np.zeros(len(items) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=bounds[1:])
         if bounds[-1] <= _LONG_RECORD * len(items):
-            return cls._framing(np.frombuffer(b"".join(items), np.uint8), bounds)
+            return cls.from_bounds(np.frombuffer(b"".join(items), np.uint8), bounds)
         data = columns.empty(int(bounds[-1]) + PREFIX * len(items))
         offsets, view = bounds + PREFIX * np.arange(len(bounds)), data.data
         for item, (at, end) in zip(items, pairwise(offsets.tolist()), strict=True):
@@ -116,10 +116,11 @@ class Records:
     @classmethod
     def from_arrow(cls, array: pa.Array) -> "Records":
         """The values of a binary or string array of any kind, which must have no nulls."""
-        return cls._framing(*binary_buffers(array))
+        return cls.from_bounds(*binary_buffers(array))
 
     @classmethod
-    def _framing(cls, values: Array, bounds: Array) -> "Records":
+    def from_bounds(cls, values: Array, bounds: Array) -> "Records":
+        """Record ``i`` is ``values[bounds[i]:bounds[i + 1]]``; ``bounds`` is int64."""
         count, size = len(bounds) - 1, int(bounds[-1] - bounds[0])
         if size > MAX_RECORD_BYTES:
             check_record_size(int(np.diff(bounds).max()))

@@ -1,0 +1,144 @@
+"""MXNet's framing, and SageMaker's variant of it. There is no checksum and no compression.
+
+A record is one or more parts. Words are little-endian.
+
+    bytes   field
+    0-3     magic, 0xced7230a
+    4-7     top 3 bits: 0 a whole record, 1 its first part, 2 a middle one, 3 the last
+            low 29 bits: n
+    8-      n bytes, then zeros up to a multiple of 4
+
+``mxnet`` splits a record wherever the magic stands in it at a multiple of 4, drops those bytes,
+and puts them back on reading. ``sagemaker`` never splits, and joins parts with nothing between.
+"""
+
+import numpy as np
+
+from tensorfmt.columns import Array
+from tensorfmt.jit import inline, kernel
+from tensorfmt.limits import MAX_RECORD_BYTES
+from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
+from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
+from tensorfmt.recordio.memory import copy, frozen, load_u32, store_u32
+from tensorfmt.recordio.records import PREFIX
+
+_MAGIC = 0xCED7230A
+MAGIC = _MAGIC.to_bytes(4, "little")
+_HEADER = 8
+_LENGTH = (1 << 29) - 1
+_WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
+_NO_MAGIC, _OUT_OF_ORDER, _BAD_PADDING, _ODD_SPLIT = range(FIRST_FAULT, FIRST_FAULT + 4)
+
+
+@inline
+def _put_part(out: Array, to: int, flag: int, body: Array, at: int, end: int) -> int:
+    stop = to + _HEADER + ((end - at + 3) & ~3)
+    store_u32(out, stop - 4, 0)  # the padding
+    store_u32(out, to, _MAGIC)
+    store_u32(out, to + 4, flag << 29 | (end - at))
+    copy(out, to + _HEADER, body, at, end - at)
+    return stop
+
+
+@kernel
+def _frame(body: Array, splits: bool, out: Array, starts: Array) -> int:
+    end = to = 0
+    for i in range(len(starts)):
+        starts[i] = to
+        at = first = end + PREFIX
+        end = first + load_u32(body, end)
+        magics = 0
+        if splits:
+            for word in range((end - first) >> 2):  # without a branch, so that it vectorises
+                magics += load_u32(body, first + 4 * word) == _MAGIC
+        if magics:
+            for word in range(first, end - 3, 4):
+                if load_u32(body, word) == _MAGIC:
+                    to = _put_part(out, to, _FIRST if at == first else _MIDDLE, body, at, word)
+                    at = word + 4
+        to = _put_part(out, to, _LAST if magics else _WHOLE, body, at, end)
+    return to
+
+
+@kernel
+def _scan(block: Array, splits: bool, starts: Array, offsets: Array) -> tuple[int, int, int]:
+    count = at = size = starts[0] = offsets[0] = 0
+    while at + _HEADER <= len(block):
+        flag, length = load_u32(block, at + 4) >> 29, load_u32(block, at + 4) & _LENGTH
+        if load_u32(block, at) != _MAGIC:
+            return count, _NO_MAGIC, 0
+        if flag > _LAST or (flag >= _MIDDLE) != (at > starts[count]):
+            return count, _OUT_OF_ORDER, 0
+        goes_on = _FIRST <= flag <= _MIDDLE
+        if splits and goes_on and length & 3:
+            return count, _ODD_SPLIT, 0
+        size += length + 4 * (splits and goes_on)
+        if size > MAX_RECORD_BYTES:
+            return count, TOO_LONG, 0
+        at += _HEADER + ((length + 3) & ~3)
+        if at > len(block):
+            return count, WANTS_MORE, at
+        if length & 3 and load_u32(block, at - 4) >> 8 * (length & 3):
+            return count, _BAD_PADDING, 0
+        if not goes_on:
+            starts[count + 1], offsets[count + 1] = at, offsets[count] + PREFIX + size
+            count, size = count + 1, 0
+    return count, WANTS_MORE, at + _HEADER
+
+
+@kernel
+def _join(block: Array, splits: bool, starts: Array, offsets: Array, data: Array) -> None:
+    for i in range(len(starts) - 1):
+        at, to = starts[i], offsets[i] + PREFIX
+        store_u32(data, offsets[i], offsets[i + 1] - to)
+        while at < starts[i + 1]:
+            if splits and at > starts[i]:
+                store_u32(data, to, _MAGIC)
+                to += 4
+            length = load_u32(block, at + 4) & _LENGTH
+            copy(data, to, block, at + _HEADER, length)
+            at, to = at + _HEADER + ((length + 3) & ~3), to + length
+
+
+_FAULTS = {
+    _NO_MAGIC: f"a record or one of its parts does not start with {MAGIC.hex()}",
+    _OUT_OF_ORDER: "a record's parts are out of order",
+    _BAD_PADDING: "a record's padding is not zero",
+    _ODD_SPLIT: "a record is split where MXNet never splits, unless the dialect is 'sagemaker'",
+}
+
+
+class MXNet(Framed):
+    compressions = ("none",)
+    header_bytes = _HEADER
+    largest_record = _LENGTH
+    checksummed = False
+    faults = _FAULTS
+
+    def __init__(self, name: str, splits: bool) -> None:
+        self.name, self._splits = name, splits
+
+    def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
+        # A header and padding replace each prefix, and a header each magic.
+        out = scratch.take(len(body) * (1 + self._splits) + 7 * count)
+        starts = np.empty(count, np.int64)
+        return Encoded((out[: _frame(frozen(body), self._splits, out, starts)],), starts)
+
+    def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
+        return _scan(block, self._splits, starts, offsets)
+
+    def gather(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
+        _join(block, self._splits, starts, offsets, data)
+
+    def find_header(self, block: bytes, start: int) -> int:
+        return block.find(MAGIC, start)
+
+    def claim(self, head: bytes) -> Claim | None:
+        flag, length = divmod(int.from_bytes(head[4:_HEADER], "little"), _LENGTH + 1)
+        if flag > _LAST or not any(head[:_HEADER]):
+            return None
+        return Claim(_HEADER + length + -length % 4, int(flag <= _FIRST))
+
+
+MXNET = MXNet("mxnet", splits=True)
+SAGEMAKER = MXNet("sagemaker", splits=False)
