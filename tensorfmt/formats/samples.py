@@ -63,16 +63,20 @@ class SampleCodec:
         url: str = "",
         fields: Sequence[str] | None = None,
         rows: Array | None = None,
+        first: int | None = None,
     ) -> pa.RecordBatch:
-        """A batch in memory of its own: all ``fields`` of all ``rows``, or those, in that order."""
+        """A batch in memory of its own: all ``fields`` of all ``rows``, or those, in that order.
+
+        ``first`` is how many records of the file lie before these, for messages.
+        """
         schema = self.schema if fields is None else self.schema_of(fields)
         names = self._names if fields is None else fields
-        found = self._read(records, url, set(names), rows)
+        found = self._read(records, url, set(names), rows, first)
         return pa.RecordBatch.from_arrays([found[name] for name in names], schema=schema)
 
-    def check(self, records: Records, url: str = "") -> None:
+    def check(self, records: Records, url: str = "", first: int | None = None) -> None:
         """Raise what ``decode`` would."""
-        self._read(records, url, self._checked, None)
+        self._read(records, url, self._checked, None, first)
 
     def schema_of(self, fields: Sequence[str]) -> pa.Schema:
         for name in fields:
@@ -81,7 +85,12 @@ class SampleCodec:
         return pa.schema([self.schema.field(name) for name in fields])
 
     def _read(
-        self, records: Records, url: str, wanted: Collection[str], rows: Array | None
+        self,
+        records: Records,
+        url: str,
+        wanted: Collection[str],
+        rows: Array | None,
+        first: int | None,
     ) -> dict[str, pa.Array]:
         starts, ends = records.offsets[:-1], records.offsets[1:]
         if rows is not None:
@@ -104,7 +113,8 @@ class SampleCodec:
             places = [f"field {place!r}"] if place else []
             if misfit.row is not None:
                 row = misfit.row if rows is None else int(rows[misfit.row])
-                places.insert(0, f"record {row + 1} of its chunk")
+                within = " of its chunk" if first is None else ""
+                places.insert(0, f"record {(first or 0) + row + 1}{within}")
             raise DataError(
                 f"a record does not fit the schema: {misfit.cause}",
                 path=url,

@@ -1,0 +1,129 @@
+"""What the formats that pyarrow decodes have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from tensorfmt.errors import DataError
+from tensorfmt.formats.arrow_types import Normalizer
+from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Mark, Pick, Reader, Survey
+from tensorfmt.formats.cutting import survey_of
+from tensorfmt.formats.picks import Picker, is_scalar, positions
+from tensorfmt.settings import Settings
+
+
+class _PooledFile:
+    """Reads into Arrow's pool, and never allocates for more bytes than are left."""
+
+    closed = False
+
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self._stream, self._size = stream, size
+        self.seek, self.tell = stream.seek, stream.tell
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        buffer = pa.allocate_buffer(max(min(size, self._size - self.tell()), 0))
+        return buffer[: self._stream.readinto(buffer)]  # type: ignore[attr-defined]
+
+    def read(self, size: int) -> bytes:
+        return bytes(self.read_buffer(size))
+
+    def close(self) -> None:
+        """The stream belongs to whoever opened it."""
+
+
+class PyArrowReader(Reader[Settings]):
+    """A file of parts, such as row groups, in which each column can be read alone."""
+
+    splittable = True
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def _stored_schema(self, file: pa.NativeFile) -> pa.Schema: ...
+
+    @abstractmethod
+    def _stored_batches(
+        self, file: pa.NativeFile, start: Mark, wanted: list[int]
+    ) -> Iterator[pa.RecordBatch]:
+        """The columns at the rising positions ``wanted``, from the part ``start.offset`` on."""
+
+    @abstractmethod
+    def _parts(self) -> list[tuple[int, int]] | None:
+        """Each part's rows and stored bytes, if the file lists them."""
+
+    def _unreadable(self, detail: str) -> DataError:
+        cause = f"not a whole {self.kind} file ({detail.strip().rstrip('.')})"
+        return DataError(
+            cause, path=self.source.url, remedy="Copy the file again, or check its format"
+        )
+
+    @contextmanager
+    def _open(self) -> Iterator[pa.NativeFile]:
+        try:
+            with self.source.open() as stream:
+                yield pa.PythonFile(_PooledFile(stream, self.source.size), "r")
+        except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as failure:
+            raise self._unreadable(repr(str(failure).partition("\n")[0][:200])[1:-1]) from None
+
+    @cached_property
+    def _stored(self) -> pa.Schema:
+        with self._open() as file:
+            stored = self._stored_schema(file)
+            Normalizer(stored).schema.names  # noqa: B018 - bad names and types fail here
+        return stored
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return Normalizer(self._stored).schema
+
+    def blocks(self, start: Mark = START) -> Iterator[Block]:
+        return self._blocks(start, list(range(len(self._stored))))
+
+    def _blocks(self, start: Mark, wanted: list[int]) -> Iterator[Block]:
+        normalize = Normalizer(pa.schema([self._stored.field(position) for position in wanted]))
+        with self._open() as file:
+            for batch in self._stored_batches(file, start, wanted):
+                batch.validate(full=True)
+                pieces = max(batch.get_total_buffer_size() // block_bytes(len(wanted)), 1)
+                step = max(-(-len(batch) // pieces), 1)
+                for first in range(0, len(batch), step):
+                    yield normalize(batch.slice(first, step) if pieces > 1 else batch)
+
+    def pick(self, picks: Sequence[Pick], start: Mark = START) -> Iterator[Block]:
+        names = self.schema.names
+        runs = [positions(pick, names, self.source.url) for pick in picks]
+        # Parquet chooses by name, so columns of one name come together. With none, rows count.
+        chosen = {names[i] for pick in runs for run in pick for i in run} or set(names[:1])
+        wanted = [position for position, name in enumerate(names) if name in chosen]
+        moved = {old: new for new, old in enumerate(wanted)}
+        narrowed = []
+        for pick, old in zip(picks, runs, strict=True):
+            new = tuple(range(moved[run.start], moved[run.start] + len(run)) for run in old)
+            narrowed.append(pick._replace(columns=(new[0].start,) if is_scalar(pick) else new))
+        schema = pa.schema([self.schema.field(position) for position in wanted])
+        return map(Picker(schema, narrowed, self.source.url), self._blocks(start, wanted))
+
+    @cached_property
+    def _listed_parts(self) -> list[tuple[int, int]] | None:
+        parts = self._parts()
+        if any(rows < 0 for rows, _ in parts or ()):
+            raise self._unreadable("a row count is negative")
+        return parts
+
+    def known_rows(self) -> int | None:
+        return None if (parts := self._listed_parts) is None else sum(rows for rows, _ in parts)
+
+    def survey(self, step: int) -> Survey:
+        if self._listed_parts is None:
+            return super().survey(step)
+        parts = enumerate(self._listed_parts)
+        return survey_of(((number, rows, size) for number, (rows, size) in parts), step)
+
+
+def block_bytes(columns: int) -> int:
+    """Each column of a block costs some Python, so a wide table gets larger blocks."""
+    return min(max(BLOCK_BYTES, columns << 16), 8 * BLOCK_BYTES)

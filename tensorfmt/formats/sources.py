@@ -1,0 +1,161 @@
+"""The rows of one or many files of any format, as one stream."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple, TypeAlias
+
+import pyarrow as pa
+
+from tensorfmt import storage
+from tensorfmt.errors import DataError, NotFoundError, UsageError, suggest
+from tensorfmt.formats import registry
+from tensorfmt.formats.base import Pick, Reader, Rows, good_batches
+from tensorfmt.formats.picks import positions
+from tensorfmt.formats.schema import describe, form_of
+
+Sources: TypeAlias = storage.Location | Iterable[storage.Location]
+Cast: TypeAlias = str | Mapping[str, str] | None
+
+_COMPANIONS = (".schema.json", ".idx")
+
+
+def find_sources(src: Sources) -> list[storage.Match]:
+    """The files in order. In a folder or a glob, schemas and indexes are not data."""
+    found = []
+    for pattern in map(os.fspath, [src] if isinstance(src, str | os.PathLike) else src):
+        matches = storage.find(pattern)
+        data = [m for m in matches if not (m.wildcards and m.name.endswith(_COMPANIONS))]
+        if not data:
+            raise NotFoundError(
+                "only schemas and indexes match", path=pattern, remedy="Check the path"
+            )
+        found += data
+    if not found:
+        raise UsageError("there is no source", remedy="Name at least one file")
+    return found
+
+
+def _format_of(files: Sequence[storage.File]) -> str:
+    first = registry.name_for(files[0].url, "--from")
+    for file in files:
+        if (name := registry.name_for(file.url, "--from")) != first:
+            cause = f"this is named as {name}, but {files[0].url} as {first}"
+            raise UsageError(cause, path=file.url, remedy="Narrow the pattern to one format")
+    return first
+
+
+class _Choice(NamedTuple):
+    """The columns that the user wants, and their dtypes."""
+
+    names: Sequence[str | int] | None
+    cast: Cast
+
+    def picks(self, reader: Reader[Any], order: Sequence[str] | None) -> list[Pick] | None:
+        """None if the file's columns are wanted as they are. ``order`` is the first file's."""
+        schema, url = reader.schema, reader.source.url
+        names = self.names
+        if names is None and order not in (None, schema.names):
+            names = order if sorted(order or ()) == sorted(schema.names) else None
+        if names is None and not self.cast:
+            return None
+        picks, all_names = [], schema.names
+        for name in range(len(schema)) if names is None else names:
+            position = positions(Pick("the conversion", (name,)), all_names, url)[0].start
+            field = schema.field(position)
+            picks.append(Pick(field.name, (position,), self._dtype(field), nullable=field.nullable))
+        chosen = [pick.name for pick in picks]
+        for name in self.cast if isinstance(self.cast, Mapping) else ():
+            if name not in chosen:
+                cause = f"there is no column {name!r} to cast"
+                raise UsageError(cause, path=url, remedy=suggest(name, chosen))
+        return picks
+
+    def _dtype(self, field: pa.Field) -> str | None:
+        if isinstance(self.cast, Mapping):
+            return self.cast.get(field.name)
+        form = form_of(field.type)
+        return self.cast if form and form.dtype != "binary" else None
+
+
+def _schema_of(reader: Reader[Any], picks: list[Pick] | None) -> pa.Schema:
+    if picks is None:
+        return reader.schema
+    fields = zip(reader.picked_schema(picks), picks, strict=True)
+    originals = list(reader.schema)
+    return pa.schema(f.with_metadata(originals[p.columns[0]].metadata or {}) for f, p in fields)
+
+
+def _agreed(schema: pa.Schema, other: pa.Schema, first_url: str, url: str) -> pa.Schema:
+    """The schema that holds both files' rows: a column is nullable if it is in either."""
+    if schema.equals(other):
+        return schema
+    for ours, theirs in zip_longest(schema, other):
+        if None in (ours, theirs) or (ours.name, ours.type) != (theirs.name, theirs.type):
+            here, there = (
+                "no more columns" if f is None else f"{f.name!r} of {describe(f.type)}"
+                for f in (theirs, ours)
+            )
+            raise DataError(
+                f"it has {here} where {first_url} has {there}",
+                path=url,
+                remedy="Convert the files apart, or make them agree with --column and --cast",
+            )
+    pairs = zip(schema, other, strict=True)
+    return pa.schema(ours.with_nullable(ours.nullable or theirs.nullable) for ours, theirs in pairs)
+
+
+def rows_of(
+    files: Sequence[storage.File],
+    format: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    threads: int = 1,
+    *,
+    columns: Sequence[str | int] | None = None,
+    cast: Cast = None,
+) -> Rows:
+    """The files' rows end to end. Their schemas are compared before any row is read."""
+    format_ = registry.load(format or _format_of(files))
+    settings = format_.read_options.parse(options or {}, place="read")
+    choice = _Choice([columns] if isinstance(columns, str) else columns or None, cast)
+    first = format_.reader(storage.Input(files[0]), settings, threads)
+
+    def readers() -> Iterator[tuple[Reader[Any], list[Pick] | None]]:
+        yield first, choice.picks(first, None)
+        for source in storage.open_inputs(files[1:]):
+            reader = format_.reader(source, settings, threads)
+            yield reader, choice.picks(reader, first.schema.names)
+
+    schema, counts = _schema_of(first, choice.picks(first, None)), []
+    for reader, picks in readers():
+        schema = _agreed(schema, _schema_of(reader, picks), files[0].url, reader.source.url)
+        counts.append(reader.known_rows())
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for (reader, picks), stated in zip(readers(), counts, strict=True):
+            url, rows = reader.source.url, 0
+            for batch in good_batches(
+                reader.blocks() if picks is None else reader.pick(picks), url
+            ):
+                rows += len(batch)
+                same = batch.schema.equals(schema, check_metadata=True)
+                yield batch if same else pa.RecordBatch.from_arrays(batch.columns, schema=schema)
+            if stated not in (None, rows):
+                cause = f"the file states {stated} rows but holds {rows}"
+                raise DataError(cause, path=url, remedy="Copy the file again")
+
+    return Rows(schema, batches(), None if None in counts else sum(filter(None, counts)))
+
+
+def open_rows(
+    src: Sources,
+    format: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    threads: int = 1,
+    *,
+    columns: Sequence[str | int] | None = None,
+    cast: Cast = None,
+) -> Rows:
+    """The rows of a file, folder, glob or list of them. The first bad row raises an error."""
+    files = [match.file for match in find_sources(src)]
+    return rows_of(files, format, options, threads, columns=columns, cast=cast)
