@@ -67,7 +67,7 @@ class Reader(ABC, Generic[OptionsT]):
     """One file. Making it is cheap, and it holds nothing open between calls."""
 
     # Whether `survey` gives marks within a file that is not gzipped.
-    splittable: ClassVar[bool] = False
+    splittable: bool = False
     # The most that a file's values are expected to grow when they are stored unpacked.
     expansion: ClassVar[float] = 1.0
 
