@@ -1,0 +1,157 @@
+"""Delimited text tables, as in RFC 4180.
+
+    [byte order mark] [`skip` lines] [header] row*      each line ends in LF or CRLF
+    row  = cell (delimiter cell)*                       as many cells as the first line has
+    cell = text without delimiter, quote, CR and LF
+         | blanks quote (text without quote | quote quote)* quote blanks
+
+A quoted cell holds an LF only with ``multiline``. The last line needs no ending. Blank lines are
+not rows, except in a table of one column; nor are lines of delimiters and blanks at the very end.
+Cells have no type until a pick gives them one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+from isal import isal_zlib
+
+from tensorfmt import storage
+from tensorfmt.columns import Array
+from tensorfmt.formats import csv_text
+from tensorfmt.formats.base import START, Block, Fault, Format, Mark, Pick, Reader, Survey
+from tensorfmt.formats.csv_columns import BadCell, PickedColumn, all_strings, schema_for
+from tensorfmt.formats.csv_head import Head
+from tensorfmt.formats.csv_options import CsvOptions
+from tensorfmt.formats.csv_split import Grid, split
+from tensorfmt.parallel import map_ahead
+
+TENSOR_COLUMN = "values"
+_SAMPLE_BYTES = 256 << 10
+
+_Columns = tuple[Sequence[pa.Array], Sequence[BadCell]]
+
+
+class CsvReader(Reader[CsvOptions]):
+    expansion = 4.0
+
+    def __init__(self, source: storage.Input, options: CsvOptions, threads: int = 1) -> None:
+        super().__init__(source, options, threads)
+        self.splittable = not options.multiline and options.encoding == "utf-8"
+
+    @cached_property
+    def _head(self) -> Head:
+        return Head(self.source, self.options)
+
+    @property
+    def _tensor(self) -> list[Pick]:
+        return [Pick(TENSOR_COLUMN, (range(self._head.width),), self.options.dtype)]
+
+    def column_names(self) -> list[str]:
+        """The header's names, or "0", "1", ... without one."""
+        return self._head.names
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        if self.options.dtype:
+            return self.picked_schema(self._tensor)
+        return pa.schema([pa.field(name, pa.string(), False) for name in self._head.names])
+
+    def picked_schema(self, picks: Sequence[Pick]) -> pa.Schema:
+        self._columns(picks)
+        return schema_for(tuple(picks))
+
+    def details(self) -> dict[str, Any]:
+        return {"columns": self._head.width}
+
+    def blocks(self, start: Mark = START) -> Iterator[Block]:
+        if self.options.dtype:
+            return self.pick(self._tensor, start)
+        width = self._head.width
+        return self._read(lambda grid: all_strings(grid, width), self.schema, start)
+
+    def pick(self, picks: Sequence[Pick], start: Mark = START) -> Iterator[Block]:
+        makers = self._columns(picks)
+
+        def convert(grid: Grid) -> _Columns:
+            made = [make(grid) for make in makers]
+            return [column for column, _ in made], [cell for _, bad in made for cell in bad]
+
+        return self._read(convert, schema_for(tuple(picks)), start)
+
+    def _columns(self, picks: Sequence[Pick]) -> list[PickedColumn]:
+        head, markers = self._head, self.options.missing_values
+        if not head.width:  # an empty file has no rows to lack a column
+            return []
+        located = zip(picks, head.locate(picks), strict=True)
+        return [PickedColumn(pick, runs, head.width, markers) for pick, runs in located]
+
+    def _texts(self, start: Mark) -> Iterator[Array]:
+        with csv_text.open_text(self.source, self.options.encoding, start.offset) as stream:
+            yield from csv_text.row_runs(stream, self._head.dialect, self.source)
+
+    def _read(
+        self, convert: Callable[[Grid], _Columns], schema: pa.Schema, start: Mark
+    ) -> Iterator[Block]:
+        dialect = self._head.dialect
+
+        def parse(text: Array) -> tuple[Array, Grid, _Columns]:
+            grid = split(text, dialect)
+            return text[grid.used_bytes :], grid, convert(grid) if len(grid.lines) else ((), ())
+
+        start = self._head.start if start == START else start
+        threads = self.threads if self.source.size > _SAMPLE_BYTES else 1
+        texts, line = self._texts(start), start.extra + 1
+        if threads > 1:
+            texts = (csv_text.joined([text]) for text in texts)
+        for rest, grid, (arrays, bad_cells) in map_ahead(parse, texts, threads):
+            while True:
+                if len(lines := grid.lines + line):
+                    batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
+                    yield Block(batch, self._faults(grid, bad_cells, lines), lines)
+                line += grid.used_lines
+                if not len(rest):
+                    break
+                rest, grid, (arrays, bad_cells) = parse(rest)
+
+    def _faults(self, grid: Grid, bad_cells: Sequence[BadCell], lines: Array) -> list[Fault]:
+        head, faults = self._head, []
+        for row, problem, text in grid.bad_rows:
+            cause, remedy = head.explain(problem, text, int(lines[row]))
+            faults.append(Fault(row, "", text.decode(errors="replace"), cause, remedy))
+        unsplit = {fault.row for fault in faults}
+        for row, position, text, cause, remedy, no_number in bad_cells:
+            if row not in unsplit:
+                name = head.names[position] or str(position)
+                if no_number:
+                    remedy = head.advise(text, int(lines[row])) or remedy
+                faults.append(Fault(row, name, text.decode(errors="replace"), cause, remedy))
+        return sorted(faults, key=lambda fault: fault.row)
+
+    def survey(self, step: int) -> Survey:
+        head = self._head
+        if self.splittable and not self.source.gzipped:
+            return csv_text.survey(self.source, head.dialect, head.start, step, self.threads)
+        return Survey(csv_text.count(self._texts(head.start), head.dialect)[0])
+
+    def estimate_rows(self) -> int:
+        head, size = self._head, self.source.size
+        if size <= _SAMPLE_BYTES:
+            return self.survey(size).rows
+        start = 0 if self.source.gzipped else min(head.start.offset, size - 1)
+        sample = self.source.read(start, start + _SAMPLE_BYTES)
+        used = len(sample)
+        if self.source.gzipped:
+            with suppress(isal_zlib.error):  # reading reports it
+                unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
+                sample = unpacker.decompress(sample, 16 * _SAMPLE_BYTES)
+                used -= len(unpacker.unconsumed_tail) + len(unpacker.unused_data)
+        rows: float = sample.count(b"\n")
+        if rows < 16:  # with rows this long, cells measure them better
+            rows = (rows + sample.count(head.dialect.delimiter)) / head.dialect.width
+        return max(round(rows * (size - start) / max(used, 1)), 1)
+
+
+FORMAT = Format(CsvReader, CsvOptions)
