@@ -1,6 +1,7 @@
 """Which slot each field fills, and the values that a slot cannot hold."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError, suggest
-from tensorfmt.formats.base import Fault
+from tensorfmt.formats.base import Fault, Rows, fault_error
 from tensorfmt.formats.casts import cast, row_faults
+from tensorfmt.formats.nesting import nulls_of
 from tensorfmt.slots.header import KINDS, MAX_DIM, Header, Slot, SlotType
 from tensorfmt.slots.packing import FLOAT
 from tensorfmt.slots.samples import Samples, form_of, ids_outside, take_apart, unclear_rows
@@ -34,7 +36,74 @@ def field_for(schema: pa.Schema, spec: SlotSpec) -> pa.Field:
     if spec.name not in schema.names:
         cause = "there is no such field"
         raise UsageError(cause, place=spec.name, remedy=suggest(spec.name, schema.names))
+    if schema.names.count(spec.name) > 1:
+        raise UsageError("several fields have this name", place=spec.name, remedy="Rename one")
     return schema.field(spec.name)
+
+
+def refuse_nullable(field: pa.Field) -> None:
+    if field.nullable:
+        remedy = "Fill the gaps with `missing`, or give the field no slot"
+        raise UsageError("a slot cannot hold nulls", place=field.name, remedy=remedy)
+
+
+def without_nulls(rows: Rows, names: Sequence[str], url: str) -> Rows:
+    """These columns. Arrow and Parquet call most nullable, so only an actual null is refused."""
+    schema = columns.schema_of({name: rows.schema.field(name).type for name in names})
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        done = 0
+        for batch in rows.batches:
+            batch = batch.select(names)
+            for name, column in zip(names, batch.columns, strict=True):
+                if column.null_count:
+                    row = int(nulls_of(column).argmax())
+                    fault = Fault(row, name, "", "this format has no nulls", "Fill the gaps")
+                    raise fault_error(fault, url, done + row, None)
+            done += len(batch)
+            yield batch
+
+    return Rows(schema, batches(), rows.count)
+
+
+def _stated_specs(text: str) -> dict[str, SlotSpec]:
+    specs = {}
+    for part in filter(None, map(str.strip, text.split(","))):
+        found = re.fullmatch(r"(.+?):([a-z-]+)(?::(\d{1,20}))?", part)
+        if not found or found[1] in specs:
+            cause = f"{part!r} is not name:kind or name:kind:dim, with a name of its own"
+            raise UsageError(cause, place="slots", remedy='Write it like "x:dense,y:index:10"')
+        specs[found[1]] = SlotSpec(found[1], found[2], int(found[3]) if found[3] else None)
+    return specs
+
+
+def _usual_spec(field: pa.Field, tensors_are_dense: bool) -> SlotSpec:
+    metadata = field.metadata or {}
+    if b"slot" in metadata:
+        dim = int(metadata[b"dim"]) if metadata.get(b"dim", b"").isdigit() else None
+        return SlotSpec(field.name, metadata[b"slot"].decode(errors="replace"), dim)
+    item = field.type
+    while pa.types.is_list(item):
+        item = item.value_type
+    if item == pa.bool_() or (tensors_are_dense and isinstance(item, pa.FixedShapeTensorType)):
+        return SlotSpec(field.name, "dense")
+    kinds = (
+        k for k in ("string", "sparse-value", "index", "sparse") if form_of(field.type, KINDS[k])
+    )
+    return SlotSpec(field.name, next(kinds, "dense"))
+
+
+def specs_for(schema: pa.Schema, stated: str, tensors_are_dense: bool) -> list[SlotSpec]:
+    """A slot for each column: as stated like ``x:dense,y:index:10``, or by its metadata or type.
+
+    The kind ``none`` leaves a column out. Stating every column also states their order.
+    """
+    specs = _stated_specs(stated)
+    for spec in specs.values():
+        field_for(schema, spec)
+    if len(specs) < len(schema):
+        specs = {f.name: specs.get(f.name) or _usual_spec(f, tensors_are_dense) for f in schema}
+    return [spec for spec in specs.values() if spec.kind != "none"]
 
 
 def dense_dim(field: pa.Field, spec: SlotSpec) -> int:
@@ -52,7 +121,10 @@ def _dim(field: pa.Field, spec: SlotSpec) -> int:
     if spec.dim is None and spec.type == SlotType.STRING:
         return 1
     if spec.dim is None:
-        cause, remedy = f"this {spec.kind} slot needs a dim", "State dim: the largest id plus one"
+        cause, remedy = (
+            f"this {spec.kind} slot needs a dim",
+            f'State dim, the largest id plus one (in convert: slots="{spec.name}:{spec.kind}:10")',
+        )
     elif not 0 <= spec.dim <= MAX_DIM:
         cause = f"dim is {spec.dim}, and a slot holds ids from 0 to {MAX_DIM - 1:,}"
         remedy = "Narrow the ids with hash or vocab, or use the multislot format"
@@ -68,9 +140,7 @@ def header_for(schema: pa.Schema, specs: Sequence[SlotSpec]) -> Header:
     slots, depths = [], [2]
     for spec in specs:
         field = field_for(schema, spec)
-        if field.nullable:
-            remedy = "Fill the gaps with `missing`, or give the field no slot"
-            raise UsageError("a slot cannot hold nulls", place=spec.name, remedy=remedy)
+        refuse_nullable(field)
         depths.append(depth_in(field, spec.type, depths[-1]))
         slots.append(Slot(spec.type, _dim(field, spec)))
     return Header(tuple(slots), int(any(depths[1:])))
@@ -103,10 +173,9 @@ def _inexact(text: str) -> tuple[str, str]:
 
 
 def value_faults(column: pa.Array, samples: Samples, spec: SlotSpec) -> list[Fault]:
-    """The rows with a value that is no float32, or an id below 0 or outside a stated dim."""
+    """The rows with a value that is no float32, or an id outside a stated dim."""
     faults = []
-    if samples.ids is not None:
-        dim = 2**64 if spec.dim is None else spec.dim
+    if samples.ids is not None and (dim := spec.dim) is not None:
 
         def outside(text: str) -> tuple[str, str]:
             if text.startswith("-"):

@@ -1,21 +1,38 @@
 """Files of Paddle slot batches. ``tensorfmt.slots`` gives the layout."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Literal
 
 import pyarrow as pa
+import pydantic
 
 from tensorfmt.errors import UsageError
-from tensorfmt.formats.base import fault_error
+from tensorfmt.formats.base import (
+    START,
+    Block,
+    Format,
+    Mark,
+    Reader,
+    Rows,
+    Survey,
+    Target,
+    fault_error,
+)
+from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.slot_specs import (
     SlotSpec,
     header_for,
     is_nested,
     nesting_faults,
     slot_faults,
+    specs_for,
     value_faults,
+    without_nulls,
 )
 from tensorfmt.recordio import Chunk, ChunkWriter, Records
-from tensorfmt.slots.files import located, split_header
+from tensorfmt.settings import Settings
+from tensorfmt.slots.files import BatchFile, located, split_header
 from tensorfmt.slots.header import encode_header
 from tensorfmt.slots.packing import pack, whole_batches
 from tensorfmt.slots.samples import take_apart
@@ -23,7 +40,44 @@ from tensorfmt.slots.scan import count_rows
 from tensorfmt.slots.tables import is_clear
 from tensorfmt.storage import Sink
 
-__all__ = ["SlotSpec", "check_slots", "header_for", "slot_faults", "write_slots"]
+__all__ = [
+    "FORMAT",
+    "SlotSpec",
+    "check_slots",
+    "encode_rows",
+    "header_for",
+    "slot_faults",
+    "write_slots",
+]
+
+_USUAL_SIZE = 512
+_COMPRESSIONS = ("snappy", "gzip", "none")
+
+
+def encode_rows(
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    specs: Sequence[SlotSpec],
+    size: int,
+    url: str,
+) -> Iterator[tuple[Records, int]]:
+    """Runs of checked batches of ``size`` rows, each with its number of rows."""
+    header = header_for(schema, specs)
+    names, written = [spec.name for spec in specs], 0
+    if names != schema.names:
+        batches = (rows.select(names) for rows in batches)
+    for rows in whole_batches(batches, size):
+        parts, each = [], min(size, len(rows))
+        for column, spec in zip(rows.columns, specs, strict=True):
+            samples = take_apart(column, spec.type)
+            faults = value_faults(column, samples, spec)
+            if is_nested(samples, spec) and not is_clear(samples, len(rows), each):
+                faults += nesting_faults(samples, spec, len(rows))
+            if faults:
+                raise fault_error(min(faults), url, written + min(faults).row, None)
+            parts.append(samples)
+        yield pack(header, parts, each, len(rows) // each), len(rows)
+        written += len(rows)
 
 
 def write_slots(
@@ -42,21 +96,10 @@ def write_slots(
     writer = ChunkWriter(sink, "paddle", compression, chunk_bytes)
     writer.write(Records.of([encode_header(header)]))
     writer.flush()
-    names, written = [spec.name for spec in specs], 0
-    if names != schema.names:
-        batches = (rows.select(names) for rows in batches)
-    for rows in whole_batches(batches, size):
-        parts, each = [], min(size, len(rows))
-        for column, spec in zip(rows.columns, specs, strict=True):
-            samples = take_apart(column, spec.type)
-            faults = value_faults(column, samples, spec)
-            if is_nested(samples, spec) and not is_clear(samples, len(rows), each):
-                faults += nesting_faults(samples, spec, len(rows))
-            if faults:
-                raise fault_error(min(faults), sink.url, written + min(faults).row, None)
-            parts.append(samples)
-        writer.write(pack(header, parts, each, len(rows) // each), reused=False)
-        written += len(rows)
+    written = 0
+    for records, rows in encode_rows(schema, batches, specs, size, sink.url):
+        writer.write(records, reused=False)
+        written += rows
     writer.flush()
     return written
 
@@ -69,3 +112,56 @@ def check_slots(chunks: Iterable[Chunk], url: str) -> int:
         with located(chunk, url):
             rows += count_rows(header, chunk.records)
     return rows
+
+
+class SlotsReader(Reader[Settings]):
+    splittable = True
+    expansion = 4.0
+
+    @cached_property
+    def _file(self) -> BatchFile:
+        return BatchFile(self.source)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """Each field's metadata also tell the writer how the file was batched and compressed."""
+        _, _, size, compression = outline = self._file.outline
+        stored = {"batch_size": str(size), "compression": compression} if size else {}
+        return pa.schema(field.with_metadata(field.metadata | stored) for field in outline.schema)
+
+    def blocks(self, start: Mark = START) -> Iterator[Block]:
+        for chunk in self._file.chunks(start.offset, self.threads):
+            yield Block(self._file.rows(chunk, self.schema))
+
+    def survey(self, step: int) -> Survey:
+        chunks = self._file.chunks(0, self.threads)
+        return survey_of(((c.offset, self._file.count(c), c.size) for c in chunks), step)
+
+    def details(self) -> dict[str, Any]:
+        header, _, size, compression = self._file.outline
+        return {
+            "slots": [{"kind": slot.type.kind, "dim": slot.dim} for slot in header.slots],
+            "sequences": header.has_sequences,
+            "batch_size": size,
+            "compression": compression,
+        }
+
+
+class WriteOptions(Settings):
+    size: int | None = pydantic.Field(None, ge=1)
+    compression: Literal["snappy", "gzip", "none"] | None = None
+    slots: str = ""
+
+
+def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
+    specs = specs_for(rows.schema, options.slots, tensors_are_dense=True)
+    kept = (rows.schema.field(specs[0].name).metadata if specs else None) or {}
+    size = kept.get(b"batch_size", b"")
+    size = options.size or (int(size) if size.isdigit() else _USUAL_SIZE)
+    compression = options.compression or kept.get(b"compression", b"").decode(errors="replace")
+    compression = compression if compression in _COMPRESSIONS else _COMPRESSIONS[0]
+    rows = without_nulls(rows, [spec.name for spec in specs], target.url)
+    write_slots(target.sink, rows.schema, rows.batches, specs, size, compression)
+
+
+FORMAT = Format(SlotsReader, Settings, _write, WriteOptions)

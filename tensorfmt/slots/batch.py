@@ -10,6 +10,7 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError
 from tensorfmt.recordio.memory import frozen
 from tensorfmt.recordio.records import Records, follow_lengths
+from tensorfmt.slots.buffers import IVector, PaddleBuf
 from tensorfmt.slots.header import Header, Slot, SlotType
 from tensorfmt.slots.scan import layout_of_batch
 from tensorfmt.storage import Bytes
@@ -26,6 +27,14 @@ class SlotData(NamedTuple):
     strings: pa.Array | None = None  # binary
     sequence_starts: Array | None = None  # these two count samples
     subsequence_starts: Array | None = None
+
+    def ivectors(self) -> dict[str, IVector]:
+        """The ids and start positions that the slot has, by name, borrowing their memory."""
+        parts = ("ids", "row_starts", "sequence_starts", "subsequence_starts")
+        arrays = {part: getattr(self, part) for part in parts}
+        return {
+            part: IVector(ints, copy=False) for part, ints in arrays.items() if ints is not None
+        }
 
 
 class Batch(NamedTuple):
@@ -67,9 +76,9 @@ def _decode_slot(slot: Slot, data: Array, parts: list[list[int]], tables: bool) 
     return found._replace(sequence_starts=words(*sequences), subsequence_starts=inner)
 
 
-def decode_batch(header: Header, data: Bytes) -> Batch:
+def decode_batch(header: Header, data: Bytes | PaddleBuf) -> Batch:
     """Check a batch and view its parts. The arrays share the memory of ``data``."""
-    raw = np.frombuffer(data, np.uint8)
+    raw = np.frombuffer(data.data() if isinstance(data, PaddleBuf) else data, np.uint8)
     size = int.from_bytes(raw[:4].data, "little")
     if len(raw) == len(END_MARKER) and not size:
         return Batch(0)
@@ -142,3 +151,8 @@ def encode_batch(header: Header, batch: Batch) -> bytes:
     data = b"".join(_pieces(header, batch))  # type: ignore[arg-type]
     layout_of_batch(header, np.frombuffer(data, np.uint8))
     return data
+
+
+def encode_batch_buffer(header: Header, batch: Batch) -> PaddleBuf:
+    """``encode_batch`` into a buffer that owns its memory."""
+    return PaddleBuf.copy_of(encode_batch(header, batch))

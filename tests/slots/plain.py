@@ -1,11 +1,14 @@
 """A per-sample encoder that shares nothing with the product, and rows to feed it."""
 
 import struct
+from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns, storage
+from tensorfmt.formats import registry
+from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.slots import SlotSpec, write_slots
 from tensorfmt.recordio import read_chunks
 
@@ -111,3 +114,15 @@ def chunks_of(path):
 
 def records_of(path):
     return joined(chunk.records.to_list() for chunk in chunks_of(path))
+
+
+def reader_of(path, format_, threads=1, **options):
+    found = registry.load(format_)
+    return found.reader(storage.open_input(path), found.read_options.parse(options), threads)
+
+
+def write_as(path, format_, schema, batches, **options):
+    found = registry.load(format_)
+    with ExitStack() as files:
+        target = Target(str(path), files, True)
+        found.writer(target, Rows(schema, batches), found.write_options.parse(options))

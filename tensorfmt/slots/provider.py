@@ -1,0 +1,109 @@
+"""Paddle's data provider protocol, served from batch files."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import storage
+from tensorfmt.columns import Array
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.slots.batch import END_MARKER
+from tensorfmt.slots.files import BatchFile, no_rows
+from tensorfmt.slots.header import encode_header
+from tensorfmt.slots.packing import pack
+from tensorfmt.slots.samples import take_apart
+
+
+class SlotProvider:
+    """Serves the rows of batch files, each given as a path, folder or glob, in batches of any size.
+
+    A shuffled pass takes the chunks of all files in a random order, and mixes the rows of each
+    ``window`` bytes of them. ``seed`` is for callers, such as Paddle, that give ``shuffle`` none.
+    """
+
+    def __init__(
+        self, *batch_files: storage.Location, seed: int | None = None, window: int = 64 << 20
+    ) -> None:
+        if not batch_files:
+            raise UsageError("a provider needs batch files", remedy="Name at least one")
+        found = [match.file for path in batch_files for match in storage.find(str(path))]
+        self._files = [BatchFile(storage.Input(file)) for file in found]
+        model = next((f for f in self._files if f.outline.nested is not None), self._files[0])
+        self.header, self._schema = model.outline.header, model.outline.schema
+        for file in self._files:
+            header, nested, *_ = file.outline
+            if header != self.header or nested not in (None, model.outline.nested):
+                cause = f"its slots differ from those of {model.url}"
+                raise DataError(cause, path=file.url, remedy="Serve files of one dataset together")
+        self._seed, self._window = seed, window
+        self._pass: int | None = None  # how many shuffles came before this one, with this seed
+        self.reset()
+
+    def getHeader(self) -> bytes:
+        return encode_header(self.header)
+
+    def getNextBatch(self, size: int) -> bytes:
+        """The next ``size`` rows, fewer only at the end, and after that the end marker."""
+        if size < 1:
+            raise UsageError(f"a batch cannot have {size} rows", remedy="Ask for 1 or more")
+        if self._runs is None:
+            raise UsageError("an earlier call failed", remedy="Call reset() to start again")
+        runs, self._runs = self._runs, None  # a failed generator would pass for the end
+        held = [self._held]
+        count = len(self._held)
+        while count < size and (run := next(runs, None)) is not None:
+            held.append(run)
+            count += len(run)
+        count = min(count, size)
+        from_last = count - sum(map(len, held[:-1]))
+        rows, self._held = held[-1].slice(0, from_last), held[-1].slice(from_last)
+        if count > from_last:
+            rows = pa.concat_batches([*held[:-1], rows])
+        batch = self._encode(rows) if count else END_MARKER
+        self._runs = runs
+        return batch
+
+    def shuffle(self, seed: int | None = None) -> None:
+        """Start again in the order that ``seed`` fixes; without one, in the last seed's next."""
+        if seed is not None:
+            self._seed, self._pass = seed, None
+        if self._seed is None or self._seed < 0:
+            remedy = "Give one to shuffle() or to SlotProvider()"
+            raise UsageError("shuffling needs a seed of 0 or more", remedy=remedy)
+        self._pass = 0 if self._pass is None else self._pass + 1
+        self.reset()
+
+    def reset(self) -> None:
+        """Start again, in the same order."""
+        self._held = no_rows(self._schema)
+        self._runs: Iterator[pa.RecordBatch] | None
+        if self._seed is None or self._pass is None:
+            self._runs = (f.rows(chunk, self._schema) for f in self._files for chunk in f.chunks())
+        else:
+            self._runs = self._shuffled(np.random.PCG64([self._pass, self._seed]))
+
+    def _encode(self, rows: pa.RecordBatch) -> bytes:
+        slots = zip(rows.columns, self.header.slots, strict=True)
+        parts = [take_apart(column, slot.type) for column, slot in slots]
+        return pack(self.header, parts, len(rows), 1).record(0).tobytes()
+
+    @cached_property
+    def _places(self) -> list[tuple[BatchFile, int, int]]:
+        return [(file, chunk.offset, chunk.size) for file in self._files for chunk in file.chunks()]
+
+    def _shuffled(self, random: np.random.PCG64) -> Iterator[pa.RecordBatch]:
+        def order(count: int) -> Array:
+            # NumPy fixes the raw stream across its releases, but not what `permutation` gives.
+            return np.argsort(random.random_raw(count), kind="stable")
+
+        pool, pooled = [], 0
+        for taken, number in enumerate(order(len(self._places)), 1):
+            file, offset, size = self._places[number]
+            chunk = file.chunk_at(offset, size)
+            pool.append(file.rows(chunk, self._schema))
+            pooled += len(chunk.records.data)
+            if pooled >= self._window or taken == len(self._places):
+                rows, pool, pooled = pa.concat_batches(pool), [], 0
+                yield rows.take(order(len(rows)))
