@@ -83,6 +83,10 @@ class Reader(ABC, Generic[OptionsT]):
     def blocks(self, start: Mark = START) -> Iterator[Block]:
         """The rows from ``start`` on. Damage raises a ``DataError``; it is never an end."""
 
+    def column_names(self) -> Sequence[str]:
+        """The names that picks choose from."""
+        return list(self.schema.names)
+
     def pick(self, picks: Sequence[Pick], start: Mark = START) -> Iterator[Block]:
         """Like ``blocks``, with one column for each pick. Text tables parse only those."""
         from tensorfmt.formats.picks import Picker

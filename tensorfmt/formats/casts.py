@@ -1,6 +1,6 @@
 """Changes of dtype. A float may round where the user asked for it; nothing else may change."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -69,11 +69,15 @@ def cast(values: Array, dtype: DType, rounding: bool = False) -> tuple[Array, Ar
 
 
 def row_faults(
-    column: pa.Array, bad: Array | None, name: str, explain: Callable[[str], tuple[str, str]]
+    column: pa.Array,
+    bad: Array | None,
+    name: str | Sequence[str],
+    explain: Callable[[str], tuple[str, str]],
 ) -> list[Fault]:
     """One fault for each row that holds a bad item.
 
     ``bad`` masks the column's flat items; ``explain`` turns an item's text into cause and remedy.
+    ``name`` is the column's, or one for each place in a tensor.
     """
     if bad is None:
         return []
@@ -86,13 +90,15 @@ def row_faults(
         texts = [str(value) for value in columns.to_numpy(nesting.items)[positions]]
     else:
         texts = [str(value) for value in nesting.items.take(positions).to_pylist()]
+    names = [name] if isinstance(name, str) else name
     return [
-        Fault(int(row), name, text, *explain(text)) for row, text in zip(rows, texts, strict=True)
+        Fault(row, names[position % len(names)], text, *explain(text))
+        for row, position, text in zip(rows.tolist(), positions.tolist(), texts, strict=True)
     ]
 
 
 def cast_column(
-    column: pa.Array, dtype: str, name: str, rounding: bool = True
+    column: pa.Array, dtype: str, name: str | Sequence[str], rounding: bool = True
 ) -> tuple[pa.Array, list[Fault]]:
     """A column of any structure with its items as ``dtype``, which may be "string"."""
     nesting = Nesting(column)
@@ -102,8 +108,8 @@ def cast_column(
     if dtype != "string" and columns.is_text(items.type):
         return _parse_column(nesting, columns.dtype_named(dtype), name)
     if dtype == "string" or not columns.fixed_layout(items.type):
-        remedy = "Leave its dtype out"
-        raise UsageError(f"{items.type} values cannot become {dtype}", place=name, remedy=remedy)
+        place, remedy = name if isinstance(name, str) else "", "Leave its dtype out"
+        raise UsageError(f"{items.type} values cannot become {dtype}", place=place, remedy=remedy)
     values, target = columns.to_numpy(items), columns.dtype_named(dtype)
     if values.dtype == target:
         return column, []
@@ -115,5 +121,15 @@ def cast_column(
     return nesting.rebuild(columns.from_numpy(result)), row_faults(column, bad, name, explain)
 
 
-def _parse_column(nesting: Nesting, dtype: DType, name: str) -> tuple[pa.Array, list[Fault]]:
-    raise NotImplementedError
+def _parse_column(
+    nesting: Nesting, dtype: DType, name: str | Sequence[str]
+) -> tuple[pa.Array, list[Fault]]:
+    from tensorfmt.formats.text import numbers
+
+    parsed = numbers.parse_strings(nesting.items, dtype)
+    bad = None
+    if len(parsed.bad) or len(parsed.empty):
+        bad = np.zeros(len(nesting.items), bool)
+        bad[parsed.bad] = bad[parsed.empty] = True
+    faults = row_faults(nesting.column, bad, name, lambda text: numbers.explain(text, dtype))
+    return nesting.rebuild(columns.from_numpy(parsed.values)), faults

@@ -18,6 +18,11 @@ def nulls_of(column: pa.Array) -> Array:
     return columns.to_numpy(column.is_null())
 
 
+def keep_nulls(column: pa.Array, original: pa.Array) -> pa.Array:
+    """The column with null rows where ``original`` has them."""
+    return with_nulls(column, nulls_of(original)) if original.null_count else column
+
+
 class Nesting:
     """``items`` are the numbers or texts of ``column``; of sparse values, the values."""
 
@@ -41,6 +46,7 @@ class Nesting:
             self.shape, items = (items.type.list_size,), columns.cells(items)
         self.items = items
         self.width = math.prod(self.shape)
+        self.sparse = self._ids is not None
 
     def rows(self, positions: Array) -> Array:
         """The row that holds each of these items."""
@@ -65,4 +71,4 @@ class Nesting:
             type_ = columns.type_of(columns.to_numpy(items).dtype, self.column.type.shape)
             parts = pa.StructArray.from_arrays([self._sizes, column], ["sizes", "data"])
             column = pa.ExtensionArray.from_storage(type_, parts)
-        return with_nulls(column, nulls_of(self.column)) if self.column.null_count else column
+        return keep_nulls(column, self.column)
