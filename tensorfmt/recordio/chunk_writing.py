@@ -135,7 +135,7 @@ class ChunkWriter:
             return
         self._pool = self._pool or ThreadPoolExecutor(self._threads, "tensorfmt")
         self._running.append((self._pool.submit(self._dialect.encode, *arguments), count, scratch))
-        self._drain(self._threads)
+        self._drain(2 * self._threads)
 
     def _drain(self, left: int) -> None:
         while len(self._running) > left:

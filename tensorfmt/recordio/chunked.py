@@ -54,6 +54,7 @@ class MiscountError(DamagedError):
 
 
 class Chunked(Dialect):
+    magic = MAGIC
     header_bytes = HEADER.size
 
     def __init__(
@@ -92,9 +93,6 @@ class Chunked(Dialect):
         stored = columns.empty(header.size)
         source.readinto(stored.data)
         return Job(header.size, partial(self.decode, header, frozen(stored), source.url, offset))
-
-    def find_header(self, block: bytes, start: int) -> int:
-        return block.find(MAGIC, start)
 
     def claim(self, head: bytes) -> Claim | None:
         header = self.unpack_header(head)

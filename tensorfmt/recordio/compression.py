@@ -9,17 +9,14 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
 from tensorfmt.limits import MAX_CHUNK_BYTES
 from tensorfmt.recordio.dialect import Scratch
-from tensorfmt.recordio.memory import load_u32
 
 # ISA-L deflates faster, but picks its hash and its matcher by the CPU, so its bytes vary.
 DEFLATE_LEVEL = 1
 WINDOW_BITS = {"gzip": 31, "zlib": 15}
 MOST_SNAPPY_GROWTH = 22  # a copy of 3 bytes yields up to 64
 MOST_DEFLATE_GROWTH = 1032
-_FRAME_BYTES = 1 << 16
 
 
 class BadBodyError(Exception):
@@ -56,45 +53,6 @@ def snappy_bound(size: int) -> int:
     return size + size // 5 + 64
 
 
-@inline
-def _raw_snappy_size(stored: Array, at: int, end: int) -> int:
-    """The plain size that a raw block declares, or -1."""
-    size = 0
-    for i in range(min(5, end - at)):
-        size |= (int(stored[at + i]) & 127) << 7 * i
-        if stored[at + i] < 128:
-            return size
-    return -1
-
-
-@kernel
-def _framed_snappy_size(stored: Array) -> int:
-    at = total = 0
-    while at + 4 <= len(stored):
-        kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
-        if end > len(stored):
-            return -1
-        if kind <= 1:
-            size = _raw_snappy_size(stored, at + 8, end) if kind == 0 else end - at - 8
-            if not 0 <= size <= _FRAME_BYTES:
-                return -1
-            total += size
-        at = end
-    return total if at == len(stored) else -1
-
-
-def _pack_framed_snappy(body: Array, scratch: Scratch) -> Array:
-    stored = scratch.take(snappy_bound(len(body)))
-    return stored[: cramjam.snappy.compress_into(body, stored)]
-
-
-def _unpack_framed_snappy(stored: Array) -> Array:
-    if (size := _framed_snappy_size(stored)) < 0:
-        raise BadBodyError("its frames are malformed")
-    plain = room_for(size, stored, MOST_SNAPPY_GROWTH)
-    return expand(cramjam.snappy.decompress_into, stored, plain)
-
-
 def _pack_raw_snappy(body: Array, scratch: Scratch) -> Array:
     stored = scratch.take(snappy_bound(len(body)))
     return stored[: cramjam.snappy.compress_raw_into(body, stored)]
@@ -122,6 +80,5 @@ def _unpack_gzip(stored: Array) -> Array:
 
 
 NONE = Codec("none", lambda body, scratch: body, lambda stored: stored)
-FRAMED_SNAPPY = Codec("snappy", _pack_framed_snappy, _unpack_framed_snappy)
 RAW_SNAPPY = Codec("snappy", _pack_raw_snappy, _unpack_raw_snappy)
 GZIP = Codec("gzip", _pack_gzip, _unpack_gzip)

@@ -114,6 +114,7 @@ class Dialect(ABC):
     chunk_bytes: int | None = 1 << 20  # a writer's defaults
     chunk_records: int | None = None
     header_bytes: int
+    magic = b""
     largest_record = MAX_RECORD_BYTES
     checksummed = True
     compresses_whole_file = False
@@ -126,9 +127,9 @@ class Dialect(ABC):
     def split(self, source: Source) -> Iterator[Job]:
         """Read the chunks that remain in ``source``."""
 
-    @abstractmethod
     def find_header(self, block: bytes, start: int) -> int:
         """The first place from ``start`` on that looks like a header, or -1."""
+        return block.find(self.magic, start)
 
     @abstractmethod
     def claim(self, head: bytes) -> Claim | None:

@@ -110,6 +110,7 @@ _FAULTS = {
 
 class MXNet(Framed):
     compressions = ("none",)
+    magic = MAGIC
     header_bytes = _HEADER
     largest_record = _LENGTH
     checksummed = False
@@ -129,9 +130,6 @@ class MXNet(Framed):
 
     def gather(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
         _join(block, self._splits, starts, offsets, data)
-
-    def find_header(self, block: bytes, start: int) -> int:
-        return block.find(MAGIC, start)
 
     def claim(self, head: bytes) -> Claim | None:
         flag, length = divmod(int.from_bytes(head[4:_HEADER], "little"), _LENGTH + 1)

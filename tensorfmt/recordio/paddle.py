@@ -12,7 +12,8 @@ A chunk closes before its records' bytes, without their prefixes, would exceed t
 
 from tensorfmt.recordio.checksums import crc32
 from tensorfmt.recordio.chunked import Chunked
-from tensorfmt.recordio.compression import FRAMED_SNAPPY, GZIP, NONE
+from tensorfmt.recordio.compression import GZIP, NONE
+from tensorfmt.recordio.snappy_frames import FRAMED_SNAPPY
 
 PADDLE = Chunked(
     "paddle",

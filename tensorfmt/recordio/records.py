@@ -1,7 +1,8 @@
 """Consecutive records in one buffer, each a little-endian ``u32`` length and its bytes."""
 
+import marshal
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,8 @@ from tensorfmt.recordio.memory import copy, frozen, load_u32, store_u32
 
 PREFIX = 4
 _LONG_RECORD = 4096  # from this mean size, a Python step a record is cheaper than a second copy
+_ARROW_BYTES = 1 << 31
+_MARSHALLED_BYTES = ord("s")
 _BINARY_TYPES = (
     pa.binary(),
     pa.string(),
@@ -35,6 +38,22 @@ def _add_prefixes(values: Array, bounds: Array, data: Array, offsets: Array) -> 
         copy(data, at + PREFIX, values, bounds[i], size)
         at += PREFIX + size
     offsets[-1] = at
+
+
+@kernel
+def _drop_type_codes(dump: Array, data: Array, offsets: Array) -> bool:
+    at, to = 1 + PREFIX, 0  # past the list's own code and length
+    for i in range(len(offsets) - 1):
+        if at + 1 + PREFIX > len(dump) or dump[at] != _MARSHALLED_BYTES:
+            return False
+        size = PREFIX + load_u32(dump, at + 1)
+        if at + 1 + size > len(dump) or size > PREFIX + MAX_RECORD_BYTES:
+            return False
+        offsets[i] = to
+        copy(data, to, dump, at + 1, size)
+        at, to = at + 1 + size, to + size
+    offsets[-1] = to
+    return True
 
 
 @kernel
@@ -99,19 +118,27 @@ class Records:
     @classmethod
     def of(cls, records: Iterable[bytes]) -> "Records":
         items = list(records)
-        if set(map(type, items)) - {bytes}:
-            items = list(map(as_bytes, items))
-        bounds = np.zeros(len(items) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=bounds[1:])
-        if bounds[-1] <= _LONG_RECORD * len(items):
-            return cls.from_bounds(np.frombuffer(b"".join(items), np.uint8), bounds)
-        data = columns.empty(int(bounds[-1]) + PREFIX * len(items))
-        offsets, view = bounds + PREFIX * np.arange(len(bounds)), data.data
-        for item, (at, end) in zip(items, pairwise(offsets.tolist()), strict=True):
-            check_record_size(len(item))
+        sample = [item for item in items[:: len(items) // 4 + 1] if type(item) is bytes]
+        if sum(map(len, sample)) <= _LONG_RECORD * len(sample) and (short := cls._of_short(items)):
+            return short
+        items = [item if type(item) is bytes else as_bytes(item) for item in items]
+        check_record_size(max(map(len, items), default=0))
+        offsets = [0, *accumulate(PREFIX + len(item) for item in items)]
+        view = (data := columns.empty(offsets[-1])).data
+        for item, at in zip(items, offsets, strict=False):
             view[at : at + PREFIX] = len(item).to_bytes(PREFIX, "little")
-            view[at + PREFIX : end] = item
-        return cls(data, offsets)
+            view[at + PREFIX : at + PREFIX + len(item)] = item
+        return cls(data, np.array(offsets))
+
+    @classmethod
+    def _of_short(cls, items: list[bytes]) -> "Records | None":
+        """``marshal`` gives each item's type, length and bytes in one pass, with no Python step."""
+        try:
+            dump = np.frombuffer(marshal.dumps(items, 2), np.uint8)
+        except ValueError:
+            return None
+        data, offsets = columns.empty(len(dump)), columns.empty(len(items) + 1, np.int64)
+        return cls(data, offsets) if _drop_type_codes(dump, data, offsets) else None
 
     @classmethod
     def from_arrow(cls, array: pa.Array) -> "Records":
@@ -146,17 +173,15 @@ class Records:
         return self.data.data[self.offsets[index] + PREFIX : self.offsets[index + 1]]
 
     def to_list(self) -> list[bytes]:
-        starts, ends = (self.offsets[:-1] + PREFIX).tolist(), self.offsets[1:].tolist()
-        if len(self.data) > _LONG_RECORD * len(self):
-            view = self.data.data
-            return [view[at:end].tobytes() for at, end in zip(starts, ends, strict=True)]
-        data = self.data.tobytes()
-        return [data[at:end] for at, end in zip(starts, ends, strict=True)]
+        if len(self.data) <= _LONG_RECORD * len(self) and len(self.data) < _ARROW_BYTES:
+            return self.to_arrow().to_pylist()  # type: ignore[no-any-return]
+        view = self.data.data
+        return [view[at + PREFIX : end].tobytes() for at, end in pairwise(self.offsets.tolist())]
 
     def to_arrow(self) -> pa.Array:
         """A ``binary`` array with its own memory."""
         size = len(self.data) - PREFIX * len(self)
-        if size >= 1 << 31:
+        if size >= _ARROW_BYTES:
             raise UsageError("a binary array holds under 2 GiB", remedy="Take fewer records")
         values, bounds = columns.empty(size), columns.empty(len(self) + 1, np.int32)
         _drop_prefixes(self.data, self.offsets, values, bounds)

@@ -95,7 +95,8 @@ class DamagedFile:
     def _lands(self, at: int, claim: Claim | None) -> bool:
         if claim is None or (end := at + claim.size) > self.size:
             return False
-        return end == self.size or self.dialect.is_header(self.read(end, HEAD_BYTES))
+        head = self.read(end, HEAD_BYTES)
+        return self.dialect.is_header(head) or self.dialect.magic.startswith(head)  # or a cut one
 
     def _claim(self, at: int) -> Claim | None:
         if len(head := self.read(at, HEAD_BYTES)) < self.dialect.header_bytes:

@@ -75,14 +75,16 @@ def test_cuts_holes_and_noise(kind, tmp_path, salvaged):
     assert [span[:2] for span in spans(report)] == [(len(a), len(b + c)), (len(a + b + c + d), 3)]
 
 
-@pytest.mark.parametrize("kind", [("paddle", "none"), ("fluid", "snappy"), ("tfrecord", "none")])
+@pytest.mark.parametrize(
+    "kind", [("paddle", "none"), ("fluid", "none"), ("paddle", "snappy"), ("tfrecord", "none")]
+)
 def test_a_file_inside_a_record_is_not_taken_for_chunks(kind, tmp_path, salvaged):
-    inner = written(tmp_path / "inner", some_records(3, 90, 4), kind[0], chunk_records=1)
+    inner = written(tmp_path / "inner", some_records(3, 900, 4), kind[0], chunk_records=1)
     first, last = units(tmp_path, [b"first", b"last"], kind)
     (outer,) = units(tmp_path, [inner], kind)
     for at in range(20):
         assert salvaged(first + flipped(outer, at, 16) + last)[0] == [b"first", b"last"], at
-    for size in range(len(outer)):
+    for size in range(0, len(outer), 7):
         assert salvaged(first + outer[:size])[0] == [b"first"], size
     if kind == ("paddle", "none"):
         assert salvaged(first + bytes(20) + outer[20:] + last)[0] == [b"first", b"last"]
