@@ -1,11 +1,14 @@
 """Choosing columns by name or position, and joining them into the column a field wants."""
 
 from collections.abc import Sequence
+from functools import cache
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
+from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError, excerpt, suggest
 from tensorfmt.formats.base import Block, Fault, Pick
 from tensorfmt.formats.casts import cast_column
@@ -80,12 +83,8 @@ class Picker:
             cause = f"the columns of {pick.name!r} differ in type"
             raise UsageError(cause, path=self._url, remedy="Give the field a `dtype`")
         if layout := columns.fixed_layout(type_):
-            values = columns.empty((rows, len(parts), *layout[1]), layout[0])
-            for first in range(0, len(parts), 32):  # a cache line at a time: five times as fast
-                some = list(map(columns.to_numpy, parts[first : first + 32]))
-                stacked = np.stack(some, out=columns.empty((len(some), *some[0].shape), layout[0]))
-                values[:, first : first + 32] = stacked.swapaxes(0, 1)
-            joined = columns.from_numpy(values)
+            stacked = columns.to_numpy(pa.concat_arrays(parts))
+            joined = columns.from_numpy(_transposed(stacked.reshape(len(parts), rows, *layout[1])))
         elif columns.is_text(type_):
             order = np.arange(rows * len(parts)).reshape(len(parts), rows).T.ravel()
             cells = pa.concat_arrays(parts).fill_null("").take(order)
@@ -97,8 +96,26 @@ class Picker:
         return with_nulls(joined, np.logical_or.reduce(gaps)) if gaps else joined
 
 
+@cache
+def _number_type(dtype: str) -> pa.DataType | None:
+    return None if dtype == "string" else columns.type_of(columns.dtype_named(dtype))
+
+
+def _transposed(values: Array) -> Array:
+    """A copy with the first two axes swapped, made in tiles that fit the CPU's cache."""
+    swapped = values.swapaxes(0, 1)
+    result = columns.empty(swapped.shape, values.dtype)
+    for row, column in product(range(0, len(result), 1024), range(0, len(values), 32)):
+        tile = slice(row, row + 1024), slice(column, column + 32)
+        result[tile] = swapped[tile]
+    return result
+
+
 def _prepare(batch: pa.RecordBatch, position: int, pick: Pick, faults: list[Fault]) -> pa.Array:
-    column, name = batch.column(position), batch.field(position).name
+    column = batch.column(position)
+    if not column.null_count and (not pick.dtype or column.type == _number_type(pick.dtype)):
+        return column  # a wide table comes here for each column of each block
+    name = batch.field(position).name
     if pick.dtype:
         column, new_faults = cast_column(column, pick.dtype, name)
         faults += new_faults
