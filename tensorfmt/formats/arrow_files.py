@@ -1,5 +1,6 @@
 """What the formats that pyarrow decodes have in common."""
 
+import io
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,15 +23,25 @@ class _PooledFile:
     closed = False
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self._size = stream, size
-        self.seek, self.tell = stream.seek, stream.tell
+        self._stream, self._size, self._position = stream, size, 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> None:
+        position = offset + (0, self._position, self._size)[whence]
+        if not 0 <= position <= self._size:
+            raise ValueError(f"it points to byte {position}")
+        if position != self._position:
+            self._position = self._stream.seek(position)
 
     def read_buffer(self, size: int) -> pa.Buffer:
-        buffer = pa.allocate_buffer(max(min(size, self._size - self.tell()), 0))
-        return buffer[: self._stream.readinto(buffer)]  # type: ignore[attr-defined]
+        buffer = pa.allocate_buffer(min(size, self._size - self._position))
+        filled = self._stream.readinto(buffer)  # type: ignore[attr-defined]
+        self._position += filled
+        return buffer[:filled]
 
-    def read(self, size: int) -> bytes:
-        return bytes(self.read_buffer(size))
+    read = read_buffer
 
     def close(self) -> None:
         """The stream belongs to whoever opened it."""

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.base import Block, Fault
+from tensorfmt.formats.cutting import sums_between
 from tensorfmt.formats.nesting import nulls_of, with_nulls
 from tensorfmt.formats.schema import form_of
 
@@ -78,7 +79,7 @@ def _convert_lists(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Arra
             raise pa.ArrowCapacityError("a few lists hold more than 2^31 items")
     items, bad = _convert(items, type_.value_type)
     if bad is not None:
-        bad = np.diff(np.append(0, bad.cumsum())[offsets]) > 0
+        bad = sums_between(bad, offsets) > 0
     return columns.nest(offsets, items), bad
 
 
@@ -86,7 +87,7 @@ def _convert_cells(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Arra
     storage, rows = getattr(column, "storage", column), len(column)
     cells, bad = _convert(columns.cells(storage), _usual_type(storage.type.value_type))
     if bad is not None:
-        bad = bad.reshape(rows, storage.type.list_size).any(1)
+        bad = np.asarray(bad.reshape(rows, storage.type.list_size).any(1))
     layout = columns.fixed_layout(type_)
     if layout is None:
         return pa.Array.from_buffers(type_, rows, [None], children=[cells]), bad

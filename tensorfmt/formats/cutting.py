@@ -28,11 +28,16 @@ def _weights(column: pa.Array) -> int | Array:
     if type_ in _TEXT_TYPES:
         return 4 + _counts(pc.binary_length(column))
     if pa.types.is_list(type_) or pa.types.is_large_list(type_):
-        counts, items = _counts(pc.list_value_length(column)), _weights(column.flatten())
+        counts: Array = _counts(pc.list_value_length(column))
+        items = _weights(column.flatten())
         if isinstance(items, int):
-            return 4 + counts * items
-        return 4 + np.diff(np.append(0, items.cumsum())[np.append(0, counts.cumsum())])
+            return np.asarray(4 + counts * items)
+        return 4 + sums_between(items, np.append(0, counts.cumsum()))
     return 16
+
+
+def sums_between(values: Array, offsets: Array) -> Array:
+    return np.diff(np.append(0, values.cumsum())[offsets])
 
 
 def _counts(lengths: pa.Array) -> Array:

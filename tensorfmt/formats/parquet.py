@@ -16,7 +16,7 @@ from tensorfmt.formats.schema import form_of
 from tensorfmt.settings import ByteSize, Settings
 
 _FIRST_BATCH_ROWS = 16
-_COLUMN_BUFFER_BYTES = 64 << 10
+_COLUMN_BUFFER_BYTES = 256 << 10
 _FETCHED_WHOLE_BYTES = 128 << 20  # from a bucket, a row group up to this size comes in few requests
 
 

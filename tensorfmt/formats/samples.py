@@ -142,7 +142,7 @@ def _frame_offsets(rows: int, sizes: Sequence[int | Array]) -> Array:
             remedy="Split the sample, or choose a narrower dtype",
         )
     if isinstance(frame, int):
-        return np.arange(0, (rows + 1) * frame, frame, np.int64)
+        return np.arange(0, (rows + 1) * frame, frame, dtype=np.int64)
     offsets = np.zeros(rows + 1, np.int64)
     np.cumsum(frame, out=offsets[1:])
     return offsets

@@ -18,6 +18,10 @@ T = TypeVar("T")
 
 _CUT_SHORT = "the record ends inside this field"
 
+_Outputs = tuple[Array, Array, Array, Array, Array]  # what `take_ragged` fills
+_NO_BYTES = np.empty(0, np.uint8)
+_NO_OUTPUTS = np.empty(0, np.int32), np.empty(0, np.int64), _NO_BYTES, _NO_BYTES, _NO_BYTES
+
 
 class Misfit(Exception):
     """A field that breaks the layout. ``row`` counts among the rows given; None if unknown."""
@@ -156,7 +160,8 @@ class Ragged:
 
     def _take_apart(self, column: pa.Array) -> tuple[list[Array], Array, list[Array]]:
         """Each level's offsets from 0, the sizes of varying axes, and the items' bytes."""
-        walk, levels, sizes = self._walk, [], frozen(np.empty(0, np.uint8))
+        walk, sizes = self._walk, frozen(_NO_BYTES)
+        levels: list[Array] = []
         while not columns.is_text(column.type) and len(levels) <= walk.run_level:
             _refuse_nulls(column)
             if pa.types.is_fixed_size_list(column.type):
@@ -181,8 +186,8 @@ class Ragged:
 
     def skip(self, cursor: Cursor) -> list[int]:
         """Walk past the field, checking every count. Returns each level's total."""
-        at, nothing = cursor.positions(), np.empty(0, np.uint8)
-        totals = self._run(cursor, at, np.empty(0, np.int32), np.empty(0, np.int64), *[nothing] * 3)
+        at = cursor.positions()
+        totals = self._run(cursor, at, _NO_OUTPUTS)
         if max(totals) > kernels.MOST_ITEMS:
             raise Misfit("the records hold more items than one batch can")
         cursor.move_to(at)
@@ -197,13 +202,13 @@ class Ragged:
         levels = np.split(offsets, firsts[1:])
         sizes = columns.empty(4 * walk.axes * lists[-1])
         items = [columns.empty(count * item.least_bytes) for item in self._items]
-        self._run(cursor, at, offsets, firsts, sizes, items[0], items[-1])
+        self._run(cursor, at, (offsets, firsts, sizes, items[0], items[-1]))
         column = self._innermost(levels, sizes, items, count)
         while levels:
             column = columns.nest(levels.pop(), column)
         return column
 
-    def _run(self, cursor: Cursor, at: Array, *arrays: Array) -> list[int]:
+    def _run(self, cursor: Cursor, at: Array, arrays: _Outputs) -> list[int]:
         totals, left = np.zeros((2, self._walk.run_level + 1), np.int64)
         row = kernels.take_ragged(cursor.frames, at, cursor.ends, self._walk, totals, *arrays, left)
         if row >= 0:

@@ -8,7 +8,7 @@ Arrow offsets lie in one array, in which ``firsts[level]`` is where each level's
 from typing import NamedTuple
 
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
+from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.recordio.memory import copy, load_u32, store_u32
 
 MOST_ITEMS = (1 << 31) - 2  # what Arrow's 32-bit offsets can count
@@ -25,7 +25,7 @@ class Walk(NamedTuple):
     second_width: int  # bytes of an item of the array that follows in the run: sparse values
 
 
-@inline
+@bare_inline
 def _copy(target: Array, to: int, source: Array, at: int, size: int) -> None:
     # Two overlapping moves of a constant size cost less than a call.
     if size > 16:
@@ -42,7 +42,7 @@ def _copy(target: Array, to: int, source: Array, at: int, size: int) -> None:
         copy(target, to + size - 1, source, at + size - 1, 1)
 
 
-@kernel
+@bare_kernel
 def first_misfit(starts: Array, ends: Array, size: int, least: int, most: int) -> int:
     """The first frame that is outside ``size`` bytes or not ``least`` to ``most`` long, or -1."""
     for row in range(len(starts)):
@@ -52,19 +52,19 @@ def first_misfit(starts: Array, ends: Array, size: int, least: int, most: int) -
     return -1
 
 
-@kernel
+@bare_kernel
 def put_lengths(frames: Array, offsets: Array) -> None:
     for row in range(len(offsets) - 1):
         store_u32(frames, offsets[row], offsets[row + 1] - offsets[row] - 4)
 
 
-@kernel
+@bare_kernel
 def put_fixed(frames: Array, at: Array, shift: int, values: Array, width: int) -> None:
     for row in range(len(at)):
         _copy(frames, at[row] + shift, values, row * width, width)
 
 
-@kernel
+@bare_kernel
 def take_fixed(frames: Array, at: Array, shift: int, ends: Array, values: Array, width: int) -> int:
     """Returns the first row whose record ends inside the field, or -1."""
     for row in range(len(at)):
@@ -74,7 +74,7 @@ def take_fixed(frames: Array, at: Array, shift: int, ends: Array, values: Array,
     return -1
 
 
-@kernel
+@bare_kernel
 def put_ragged(
     frames: Array,
     at: Array,
@@ -118,7 +118,7 @@ def put_ragged(
         at[row] = here
 
 
-@kernel
+@bare_kernel
 def take_ragged(
     frames: Array,
     at: Array,

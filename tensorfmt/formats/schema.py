@@ -164,7 +164,7 @@ def _field(entry: object) -> pa.Field:
     for key, value in entry.items():
         if key not in _KEYS:
             raise ValueError(f"unknown key {excerpt(key)}")
-        if type(value) is not _KEYS[key] or (key == "dim" and value < 0):
+        if type(value) is not _KEYS[key] or (key == "dim" and entry[key] < 0):
             raise ValueError(f"{key!r} cannot be {excerpt(str(value))}")
     shape = tuple(entry["shape"])
     form = Form(entry["dtype"], shape, entry.get("sparse_ids", ""), entry.get("lists", 0))

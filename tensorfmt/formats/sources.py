@@ -10,8 +10,8 @@ import pyarrow as pa
 from tensorfmt import storage
 from tensorfmt.errors import DataError, NotFoundError, UsageError, suggest
 from tensorfmt.formats import registry
-from tensorfmt.formats.base import Pick, Reader, Rows, good_batches
-from tensorfmt.formats.picks import positions
+from tensorfmt.formats.base import Block, Pick, Reader, Rows, good_batches
+from tensorfmt.formats.picks import Picker, positions
 from tensorfmt.formats.schema import describe, form_of
 
 Sources: TypeAlias = storage.Location | Iterable[storage.Location]
@@ -23,8 +23,8 @@ _COMPANIONS = (".schema.json", ".idx")
 def find_sources(src: Sources) -> list[storage.Match]:
     """The files in order. In a folder or a glob, schemas and indexes are not data."""
     found = []
-    for pattern in map(os.fspath, [src] if isinstance(src, str | os.PathLike) else src):
-        matches = storage.find(pattern)
+    for location in [src] if isinstance(src, str | os.PathLike) else src:
+        matches = storage.find(pattern := os.fspath(location))
         data = [m for m in matches if not (m.wildcards and m.name.endswith(_COMPANIONS))]
         if not data:
             raise NotFoundError(
@@ -78,11 +78,26 @@ class _Choice(NamedTuple):
         return self.cast if form and form.dtype != "binary" else None
 
 
+def _picker(reader: Reader[Any], picks: list[Pick]) -> Picker | None:
+    """A table read as one tensor would apply picks to its cells, not to that tensor."""
+    if getattr(reader.options, "dtype", None):
+        return Picker(reader.schema, picks, reader.source.url)
+    return None
+
+
+def _blocks_of(reader: Reader[Any], picks: list[Pick] | None) -> Iterator[Block]:
+    if picks is None:
+        return reader.blocks()
+    picker = _picker(reader, picks)
+    return map(picker, reader.blocks()) if picker else reader.pick(picks)
+
+
 def _schema_of(reader: Reader[Any], picks: list[Pick] | None) -> pa.Schema:
     if picks is None:
         return reader.schema
-    fields = zip(reader.picked_schema(picks), picks, strict=True)
-    originals = list(reader.schema)
+    picker = _picker(reader, picks)
+    fields = zip(picker.schema if picker else reader.picked_schema(picks), picks, strict=True)
+    originals: Any = list(reader.schema)
     return pa.schema(f.with_metadata(originals[p.columns[0]].metadata or {}) for f, p in fields)
 
 
@@ -91,7 +106,7 @@ def _agreed(schema: pa.Schema, other: pa.Schema, first_url: str, url: str) -> pa
     if schema.equals(other):
         return schema
     for ours, theirs in zip_longest(schema, other):
-        if None in (ours, theirs) or (ours.name, ours.type) != (theirs.name, theirs.type):
+        if not (ours and theirs and ours.name == theirs.name and ours.type == theirs.type):
             here, there = (
                 "no more columns" if f is None else f"{f.name!r} of {describe(f.type)}"
                 for f in (theirs, ours)
@@ -134,9 +149,7 @@ def rows_of(
     def batches() -> Iterator[pa.RecordBatch]:
         for (reader, picks), stated in zip(readers(), counts, strict=True):
             url, rows = reader.source.url, 0
-            for batch in good_batches(
-                reader.blocks() if picks is None else reader.pick(picks), url
-            ):
+            for batch in good_batches(_blocks_of(reader, picks), url):
                 rows += len(batch)
                 same = batch.schema.equals(schema, check_metadata=True)
                 yield batch if same else pa.RecordBatch.from_arrays(batch.columns, schema=schema)
