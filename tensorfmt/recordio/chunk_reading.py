@@ -26,6 +26,7 @@ from tensorfmt.recordio.dialects import (
 from tensorfmt.recordio.inflating import inflated
 from tensorfmt.recordio.tfrecord import TFRECORD
 
+_SMALL_CHUNK = 1 << 14  # below this the work is mostly Python's, which threads only slow down
 _TASK_BYTES = 1 << 18  # a thread is handed at least this many stored bytes
 
 
@@ -43,9 +44,12 @@ def read_chunks(
     yielded before the error is raised.
     """
     jobs = _jobs(Source(stream, url, offset, size), dialect)
-    if threads <= 1 or size - offset < 4 * _TASK_BYTES:
-        for job in jobs:
-            yield job.decode()
+    threaded = threads > 1 and size - offset >= 4 * _TASK_BYTES
+    for job in jobs:
+        yield job.decode()
+        if threaded and job.size >= _SMALL_CHUNK:
+            break
+    else:
         return
     for chunks, failure in map_ahead(_run, _tasks(jobs), threads):
         yield from chunks

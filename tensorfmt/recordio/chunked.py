@@ -77,7 +77,7 @@ class Chunked(Dialect):
         compressor = self._compressors[compression]
         stored = self.codecs[compressor].pack(body, scratch)
         header = Header(self.checksum(stored, 0), compressor, len(stored), count)
-        return Encoded((self.pack_header(header), stored))
+        return Encoded((memoryview(self.pack_header(header)), stored.data))
 
     def split(self, source: Source) -> Iterator[Job]:
         while source.offset != source.end:

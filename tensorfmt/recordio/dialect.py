@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol, TypeAlias, cast
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.records import Records
-from tensorfmt.storage import Bytes
 
 HEAD_BYTES = 32  # enough to tell any dialect by
 RUN_BYTES = 1 << 20
@@ -38,7 +37,7 @@ class Job(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    parts: tuple[Bytes, ...]
+    parts: tuple[memoryview, ...]
     starts: Array | None = None  # of each record, from the start of the first part
 
 
@@ -61,8 +60,11 @@ class Scratch:
         return self._buffer[:size]
 
 
-class Readable(Protocol):
+class _Filling(Protocol):
     def readinto(self, buffer: memoryview, /) -> int: ...
+
+
+Readable: TypeAlias = _Filling | BinaryIO  # binary streams have readinto, though BinaryIO omits it
 
 
 class Source:
@@ -80,7 +82,7 @@ class Source:
         self.url, self.offset, self.end = url, offset, end
         self.compression = compression  # of the whole file, which the stream has undone
         self.first_read = first_read  # where records are framed alone, the size of the first run
-        self._stream = stream
+        self._stream = cast(_Filling, stream)
         self._ahead = b""
 
     def readinto(self, buffer: memoryview, /) -> int:

@@ -32,7 +32,7 @@ def inflate(packed: Source, compression: str, slow_from: int = sys.maxsize) -> I
                 inflater = isal_zlib.decompressobj(WINDOW_BITS[compression])
             try:
                 piece = inflater.decompress(data, _STEP)
-            except isal_zlib.error as failure:
+            except isal_zlib.error as failure:  # type: ignore[misc]
                 detail = f"its {compression} stream is unreadable from about here ({failure})"
                 raise corrupt(packed.url, offset, detail) from None
             data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail

@@ -27,7 +27,7 @@ MAGIC = _MAGIC.to_bytes(4, "little")
 _HEADER = 8
 _LENGTH = (1 << 29) - 1
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
-_NO_MAGIC, _OUT_OF_ORDER, _BAD_PADDING, _ODD_SPLIT = range(FIRST_FAULT, FIRST_FAULT + 4)
+_NO_MAGIC, _OUT_OF_ORDER, _BAD_PADDING, _ODD_SPLIT, _SWALLOWED = range(FIRST_FAULT, FIRST_FAULT + 5)
 
 
 @inline
@@ -40,6 +40,26 @@ def _put_part(out: Array, to: int, flag: int, body: Array, at: int, end: int) ->
     return stop
 
 
+@inline
+def _holds_magic(data: Array, at: int, end: int) -> bool:
+    found = 0
+    for word in range((end - at) >> 2):  # without a branch, so that it vectorises
+        found += load_u32(data, at + 4 * word) == _MAGIC
+    return found > 0
+
+
+@inline
+def _ends_in_parts(block: Array, at: int, end: int) -> bool:
+    """Whether whole parts fill the end of a payload, as when a damaged length swallows them."""
+    if not _holds_magic(block, at, end):
+        return False
+    while load_u32(block, at) != _MAGIC:
+        at += 4
+    while at + _HEADER <= end and load_u32(block, at) == _MAGIC:
+        at += _HEADER + (((load_u32(block, at + 4) & _LENGTH) + 3) & ~3)
+    return at == end
+
+
 @kernel
 def _frame(body: Array, splits: bool, out: Array, starts: Array) -> int:
     end = to = 0
@@ -47,10 +67,7 @@ def _frame(body: Array, splits: bool, out: Array, starts: Array) -> int:
         starts[i] = to
         at = first = end + PREFIX
         end = first + load_u32(body, end)
-        magics = 0
-        if splits:
-            for word in range((end - first) >> 2):  # without a branch, so that it vectorises
-                magics += load_u32(body, first + 4 * word) == _MAGIC
+        magics = splits and _holds_magic(body, first, end)
         if magics:
             for word in range(first, end - 3, 4):
                 if load_u32(body, word) == _MAGIC:
@@ -80,6 +97,8 @@ def _scan(block: Array, splits: bool, starts: Array, offsets: Array) -> tuple[in
             return count, WANTS_MORE, at
         if length & 3 and load_u32(block, at - 4) >> 8 * (length & 3):
             return count, _BAD_PADDING, 0
+        if splits and _ends_in_parts(block, at - ((length + 3) & ~3), at):
+            return count, _SWALLOWED, 0
         if not goes_on:
             starts[count + 1], offsets[count + 1] = at, offsets[count] + PREFIX + size
             count, size = count + 1, 0
@@ -101,6 +120,7 @@ def _join(block: Array, splits: bool, starts: Array, offsets: Array, data: Array
 
 
 _FAULTS = {
+    _SWALLOWED: "a record's length takes in later records, unless the dialect is 'sagemaker'",
     _NO_MAGIC: f"a record or one of its parts does not start with {MAGIC.hex()}",
     _OUT_OF_ORDER: "a record's parts are out of order",
     _BAD_PADDING: "a record's padding is not zero",
@@ -123,7 +143,7 @@ class MXNet(Framed):
         # A header and padding replace each prefix, and a header each magic.
         out = scratch.take(len(body) * (1 + self._splits) + 7 * count)
         starts = np.empty(count, np.int64)
-        return Encoded((out[: _frame(frozen(body), self._splits, out, starts)],), starts)
+        return Encoded((out[: _frame(frozen(body), self._splits, out, starts)].data,), starts)
 
     def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
         return _scan(block, self._splits, starts, offsets)

@@ -117,7 +117,7 @@ class Records:
 
     @classmethod
     def of(cls, records: Iterable[bytes]) -> "Records":
-        items = list(records)
+        items = records if type(records) is list else list(records)
         sample = [item for item in items[:: len(items) // 4 + 1] if type(item) is bytes]
         if sum(map(len, sample)) <= _LONG_RECORD * len(sample) and (short := cls._of_short(items)):
             return short

@@ -76,6 +76,10 @@ class DamagedFile:
         reach = at + claim.size if claim else at
         if found := self._end_by_checksum(at, reach if lands else at):
             return found
+        if not self.dialect.checksummed:  # nothing vouches for the size, so it may hide records
+            end = self.next_intact(at + 1, self.size)
+            known = claim and (end == reach or end == self.size < reach)
+            return Gap(end, claim.records if claim and known else None)
         if claim and lands:
             return Gap(reach, claim.records)
         if not self.dialect.is_header(self.read(at, HEAD_BYTES)):
@@ -171,7 +175,7 @@ class DamagedFile:
         if at < record_end <= self.size and self._follow(at, record_end) == record_end:
             return record_end
         # Chunks that were moved up by a hole or a join lead out of the damaged one.
-        end = self._follow(at, reach) if self.dialect.checksummed else None
+        end = self._follow(at, reach)
         return end if end is not None and end < reach and end != self.size else at
 
     def _follow(self, at: int, goal: int) -> int | None:

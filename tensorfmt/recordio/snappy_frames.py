@@ -84,7 +84,7 @@ def _unstore(stored: Array, plain: Array) -> bool:
 
 
 def _shrinks(plain: Array, room: Array) -> bool:
-    return bool(cramjam.snappy.compress_raw_into(plain, room) < len(plain) - len(plain) // 64)
+    return bool(cramjam.snappy.compress_raw_into(plain, room) < len(plain) - len(plain) // 16)
 
 
 def _pack(body: Array, scratch: Scratch) -> Array:

@@ -93,7 +93,7 @@ class TFRecord(Framed):
         out = scratch.take(len(body) + (_HEADER + _FOOTER - PREFIX) * count)
         starts = np.empty(count, np.int64)
         _frame(frozen(body), out, starts)
-        return Encoded((out,), starts)
+        return Encoded((out.data,), starts)
 
     def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
         return _scan(block, starts, offsets)

@@ -1,11 +1,13 @@
 import gzip
 import io
 import os
+import random
 import struct
 import subprocess
 import sys
 import zlib
 
+import cramjam
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -143,3 +145,11 @@ def test_crc32c_is_the_same_without_the_instruction():
     generic = {**os.environ, "NUMBA_CPU_NAME": "generic"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=generic)
     assert int(printed) == plain_crc32c(np.arange(2001).astype("u1").tobytes())
+
+
+@pytest.mark.parametrize("zeros", [0, 100_000])
+def test_snappy_frames_are_standard_whether_or_not_they_shrink(zeros, tmp_path):
+    record = bytes(zeros) + random.Random(1).randbytes(200_000)
+    body = written(tmp_path / "a", [record], compression="snappy")[20:]
+    assert bytes(cramjam.snappy.decompress(body))[4:] == record
+    assert len(body) < 210_000

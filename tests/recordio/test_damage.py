@@ -80,12 +80,13 @@ def test_noise_is_refused_or_holds_no_more_than_itself(opening, rest):
         ("paddle", "gzip", gzip.compress(bytes(1 << 20))[:-4] + b"\4\0\0\0", "unreadable"),
         ("paddle", "gzip", bytes(2 << 20) + b"\0\0\0\x7f", "over the limit"),
         ("paddle", "snappy", b"\xff\6\0\0sNaPpY\0\x08\0\0crc!\xff\xff\xff\x7f", "malformed"),
+        ("paddle", "snappy", b"\xff\6\0\0sNaPpY\1\x08\0\0crc!\0\0\0\0", "frame fails its checksum"),
         ("elasticdl", "snappy", b"\xff\xff\xff\x7f", "cannot expand"),
         ("fluid", "snappy", b"snappy\0\1\0\4crc!\xff\xff\xff\x7f", "cannot expand"),
         ("fluid", "snappy", b"snappy\0\0\0\4crc!\0\0\0\0", "block fails its checksum"),
         ("paddle", "none", b"\xff\xff\xff\xffa", "runs past"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_declared_sizes_are_not_believed(dialect, compression, body, cause):
     with pytest.raises(tensorfmt.DamagedError, match=cause):

@@ -96,10 +96,10 @@ def test_a_wrong_count_is_reported_as_what_the_chunk_held(tmp_path, salvaged):
 
 
 def test_an_mxnet_record_with_a_wrong_length_is_not_kept(tmp_path, salvaged):
-    records = [bytes([n]) * 20 for n in range(1, 5)]
+    records = [bytes([n]) * 24 for n in range(1, 5)]
     data = written(tmp_path / "a", records, "mxnet")
     for mask in (4, 8, 16, 32):
-        assert salvaged(flipped(data, 28 + 4, mask))[0] == records[:1] + records[2:]
+        assert salvaged(flipped(data, 32 + 4, mask))[0] == records[:1] + records[2:]
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
