@@ -1,0 +1,61 @@
+"""The ``tensorfmt`` command. Each command imports what it needs, so that ``--help`` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from tensorfmt.cli import building, converting, looking, versioning
+from tensorfmt.cli.output import printable
+from tensorfmt.errors import Error
+
+app = typer.Typer(
+    help="Turn tensor dumps and tables into exact, training-ready datasets.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    building.init,
+    building.plan,
+    building.build,
+    building.serve,
+    looking.inspect,
+    looking.head,
+    looking.validate,
+    looking.report,
+    converting.convert,
+    converting.salvage,
+    versioning.versions,
+    versioning.rollback,
+    versioning.prune,
+):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"tensorfmt {metadata.version('tensorfmt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+
+
+def main() -> None:
+    try:
+        app(prog_name="tensorfmt")
+    except Error as failure:
+        print(f"error: {printable(str(failure))}", file=sys.stderr)
+        sys.exit(failure.exit_status)

@@ -1,6 +1,6 @@
 """The only user of fsspec: list, fingerprint, ranged read and all-or-nothing write."""
 
-from tensorfmt.storage.listing import Match, find, is_pattern
+from tensorfmt.storage.listing import Match, find, fixed_prefix, is_pattern
 from tensorfmt.storage.operations import (
     exists,
     link,
@@ -8,16 +8,18 @@ from tensorfmt.storage.operations import (
     move_folder,
     read_bytes,
     remove,
+    remove_files,
     remove_folder,
     stat,
     update,
 )
 from tensorfmt.storage.reading import Input, open_input, open_inputs
-from tensorfmt.storage.store import Bytes, File
+from tensorfmt.storage.store import CONCURRENT_REQUESTS, Bytes, File
 from tensorfmt.storage.urls import Location, is_local, join, normalize, parent
 from tensorfmt.storage.writing import Sink, create, gzipped, refuse_existing, write_bytes
 
 __all__ = [
+    "CONCURRENT_REQUESTS",
     "Bytes",
     "File",
     "Input",
@@ -27,6 +29,7 @@ __all__ = [
     "create",
     "exists",
     "find",
+    "fixed_prefix",
     "gzipped",
     "is_local",
     "is_pattern",
@@ -41,6 +44,7 @@ __all__ = [
     "read_bytes",
     "refuse_existing",
     "remove",
+    "remove_files",
     "remove_folder",
     "stat",
     "update",

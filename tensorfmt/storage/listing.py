@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tensorfmt.errors import NotFoundError, UsageError
 from tensorfmt.storage.operations import list_files, stat
 from tensorfmt.storage.store import File
-from tensorfmt.storage.urls import normalize
+from tensorfmt.storage.urls import join, normalize
 
 _WILDCARD = re.compile(r"(\*\*/|\*\*$|\*+|\?|\[[!^]?\]?[^\]/]*\])")
 _VISIBLE = r"(?:(?<=[^/])|(?!\.))"  # as in a shell, a wildcard does not match a leading dot
@@ -21,6 +21,12 @@ class Match(NamedTuple):
 
 def is_pattern(text: str) -> bool:
     return bool(_WILDCARD.search(text))
+
+
+def fixed_prefix(pattern: str) -> str:
+    """The folders before the first wildcard, or all of a folder's path, with a closing slash."""
+    wildcard = _WILDCARD.search(pattern)
+    return pattern[: pattern.rfind("/", 0, wildcard.start()) + 1] if wildcard else join(pattern, "")
 
 
 def _translate(piece: str, negations: str) -> str:
@@ -43,13 +49,12 @@ def find(
     A relative pattern starts at ``base``, whose own characters are never wildcards. Nothing below
     a folder in ``exclude`` matches. A folder stands for all its files, hidden ones apart.
     """
-    wildcard = _WILDCARD.search(pattern)
     whole = normalize(pattern, base)
     try:
         return [Match(stat(whole), whole.rpartition("/")[2], ())]
     except NotFoundError:
-        cut = pattern.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(pattern)
-    folder, glob = normalize(pattern[:cut], base), pattern[cut:] or "**"
+        prefix = fixed_prefix(pattern)
+    folder, glob = normalize(prefix, base), pattern[len(prefix) :] or "**"
     if glob.endswith("/"):
         glob += "**"
     pieces = _WILDCARD.split(glob)

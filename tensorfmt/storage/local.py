@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import BinaryIO, cast
 
@@ -90,6 +90,15 @@ class LocalStore(Store):
     def remove(self, url: str) -> None:
         with suppress(FileNotFoundError):
             os.remove(url)
+
+    def remove_files(self, urls: Sequence[str], root: str) -> None:
+        for url in urls:
+            self.remove(url)
+        for folder in sorted({os.path.dirname(url) for url in urls}, reverse=True):
+            with suppress(OSError):  # it is not empty
+                while folder.startswith(f"{root}/"):
+                    os.rmdir(folder)
+                    folder = os.path.dirname(folder)
 
     def remove_folder(self, folder: str) -> None:
         with suppress(FileNotFoundError):

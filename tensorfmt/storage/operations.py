@@ -1,6 +1,6 @@
 """Whole-file operations on normalized URLs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tensorfmt.errors import NotFoundError
 from tensorfmt.storage.connect import store_of
@@ -44,6 +44,12 @@ def link(source: str, target: str, scratch: str | None = None) -> None:
 def remove(url: str) -> None:
     with explained(url, "delete"):
         store_of(url).remove(url)
+
+
+def remove_files(urls: Sequence[str], root: str) -> None:
+    """Delete files, and the folders below ``root`` that this leaves empty."""
+    with explained(root, "delete"):
+        store_of(root).remove_files(urls, root)
 
 
 def remove_folder(folder: str) -> None:

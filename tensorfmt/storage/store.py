@@ -1,7 +1,7 @@
 """What tensorfmt needs from a file system, for any that fsspec knows."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias
@@ -81,9 +81,11 @@ class Store:
         with suppress(FileNotFoundError):
             retry(self.fs.rm_file, url)
 
-    def remove_folder(self, folder: str) -> None:
-        urls = [file.url for file in self.walk(folder, None, lambda url: False)]
+    def remove_files(self, urls: Sequence[str], root: str) -> None:
         list(map_ahead(self.remove, urls, CONCURRENT_REQUESTS))
+
+    def remove_folder(self, folder: str) -> None:
+        self.remove_files([file.url for file in self.walk(folder, None, lambda url: False)], folder)
 
     def move_folder(self, source: str, target: str) -> None:
         def copy(file: File) -> None:

@@ -1,0 +1,3 @@
+from tensorfmt.cli import main
+
+main()

@@ -1,0 +1,88 @@
+"""The commands that take a spec."""
+
+from typing import Annotated
+
+import typer
+
+from tensorfmt.cli.options import Json, Output, Overwrite, SpecPath, Variables, Workers, pairs
+from tensorfmt.cli.output import print_facts, print_json, print_table, say
+
+SHOWN_UNITS = 20
+
+
+def init(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A data file, folder or glob.")],
+    spec: Annotated[str, typer.Option(metavar="FILE", help="Where to write.")] = "dataset.toml",
+    overwrite: Overwrite = False,
+) -> None:
+    """Look at data and write a spec for it."""
+    from tensorfmt.dataset.starter import write_spec
+
+    print(write_spec(path, spec, overwrite), end="")
+    say(f"Wrote {spec}. Check its guesses, then run: tensorfmt build {spec}")
+
+
+def plan(spec: SpecPath, output: Output = None, var: Variables = None, json: Json = False) -> None:
+    """Say what a build would do, and why."""
+    from tensorfmt.dataset.build.forecast import forecast
+    from tensorfmt.dataset.spec_file import load_spec
+
+    expected = forecast(load_spec(spec, output, pairs(var, "--var")))
+    if json:
+        return print_json(vars(expected) | {"units": [work._asdict() for work in expected.units]})
+    wanted = [work for work in expected.units if work.action != "reuse"]
+    facts = {
+        "Version": expected.version,
+        "Inputs": f"{expected.inputs:,}",
+        "To do": expected.action,
+    }
+    if expected.units:
+        facts["To do"] += f" {len(wanted):,} of {len(expected.units):,} units"
+    print_table([*facts.items(), *(("Why", reason) for reason in expected.reasons)])
+    if wanted:
+        print()
+        print_table((work.action, work.unit, work.reason) for work in wanted[:SHOWN_UNITS])
+    if wanted[SHOWN_UNITS:]:
+        print(f"and {len(wanted) - SHOWN_UNITS:,} more; --json lists all")
+    return None
+
+
+def build(
+    spec: SpecPath,
+    output: Output = None,
+    workers: Workers = None,
+    var: Variables = None,
+    dask: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Publish even a version that was rolled back.")
+    ] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Read a finished version back, and repair damage.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Build a dataset and publish it."""
+    from tensorfmt.cli.running import run_build
+
+    summary = run_build(spec, output, pairs(var, "--var"), workers, dask, force, verify)
+    print_json(summary) if json else print_facts(summary.facts())
+
+
+def serve(
+    spec: SpecPath,
+    cron: Annotated[str, typer.Option(metavar="'0 2 * * *'", help="When to build.")],
+    timezone: Annotated[
+        str, typer.Option(metavar="ZONE", help="The schedule's time zone.")
+    ] = "UTC",
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="The deployment's name in Prefect.")
+    ] = None,
+    output: Output = None,
+    var: Variables = None,
+) -> None:
+    """Build on a schedule, until stopped."""
+    from tensorfmt.cli.running import run_schedule
+
+    run_schedule(spec, output, pairs(var, "--var"), cron, timezone, name)

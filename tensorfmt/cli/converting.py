@@ -1,0 +1,94 @@
+"""The commands that make one file from another."""
+
+from typing import Annotated
+
+import typer
+
+from tensorfmt.cli import options
+from tensorfmt.cli.options import Json, Overwrite, format_options, pairs
+from tensorfmt.cli.output import print_facts, print_json, print_table
+from tensorfmt.errors import UsageError
+
+
+def convert(
+    src: Annotated[str, typer.Argument(metavar="SRC", help="A file, folder, glob or dataset.")],
+    dst: Annotated[str, typer.Argument(metavar="DST", help="A file; with shards, a folder.")],
+    source_format: options.SourceFormat = None,
+    read: options.ReadOptions = None,
+    dtype: options.Dtype = None,
+    shape: options.Shape = None,
+    header: options.Header = None,
+    split: options.SplitName = None,
+    target_format: Annotated[
+        str | None, typer.Option("--to", metavar="FORMAT", help="The format to write.")
+    ] = None,
+    write: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of that format.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A column to keep. Default: all.")
+    ] = None,
+    cast: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]DTYPE", help="Change a type: the consent to round."),
+    ] = None,
+    shard_rows: Annotated[
+        int | None, typer.Option(metavar="N", help="Write parts of this many rows.")
+    ] = None,
+    shard_size: Annotated[
+        str | None, typer.Option(metavar="128MiB", help="Write parts of about this size.")
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Convert between formats, changing no value."""
+    from rich.filesize import decimal
+
+    from tensorfmt.dataset.reader import files_of
+    from tensorfmt.formats.convert import convert
+
+    for_all = [name for name in cast or () if "=" not in name]
+    if for_all and cast != for_all[:1]:
+        raise UsageError(
+            "the casts overlap", remedy="Give one DTYPE, or NAME=DTYPE for each column"
+        )
+    done = convert(
+        files_of(src, split),
+        dst,
+        source_format=source_format,
+        target_format=target_format,
+        read=format_options(read, "--read", dtype=dtype, shape=shape, header=header),
+        write=format_options(write, "--write"),
+        columns=column,
+        cast=for_all[0] if for_all else pairs(cast, "--cast") or None,
+        overwrite=overwrite,
+        shard_rows=shard_rows,
+        shard_size=shard_size,
+    )
+    files = f"{len(done.files):,}, {decimal(done.bytes)}"
+    print_json(done) if json else print_facts(
+        {"Rows": f"{done.rows:,}", "Files": files, "Output": dst}
+    )
+
+
+def salvage(
+    src: Annotated[str, typer.Argument(metavar="SRC", help="A damaged record file.")],
+    dst: Annotated[str, typer.Argument(metavar="DST", help="Where its intact part goes.")],
+    dialect: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The container, if it cannot be told.")
+    ] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Copy a damaged file's intact chunks, and list what is lost."""
+    from tensorfmt.formats.recordio import salvage_with_schema
+
+    report = salvage_with_schema(src, dst, overwrite, dialect)
+    if json:
+        return print_json(report)
+    rows = [("Kept", f"{report.records:,} records, in {dst}")]
+    for loss in report.lost:
+        records = "an unknown number of" if loss.records is None else f"{loss.records:,}"
+        place = f"bytes {loss.offset} to {loss.offset + loss.size}"
+        rows.append(("Lost", f"{place}, {records} records: {loss.reason}"))
+    return print_table(rows if report.lost else [*rows, ("Lost", "nothing")])

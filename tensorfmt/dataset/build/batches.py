@@ -1,0 +1,39 @@
+"""The stage that writes a batch file from each stored shard."""
+
+from dataclasses import replace
+from functools import partial
+
+from tensorfmt.dataset.build.job import Done, Job, Stored
+from tensorfmt.dataset.build.readback import shard_records
+from tensorfmt.dataset.build.reuse import reuse_or
+from tensorfmt.dataset.manifest import key_of
+from tensorfmt.dataset.recipe import ENCODER_REVISION
+from tensorfmt.formats.schema import to_json
+
+
+def batches_key(job: Job, shard: Stored) -> str:
+    assert job.recipe.spec.batches
+    settings = job.recipe.spec.batches.model_dump(), job.slotting.text_options, job.packing
+    return key_of(ENCODER_REVISION, shard.split, shard.digest, to_json(job.schema), settings)
+
+
+def write_batches(job: Job, done: Done) -> Done:
+    def make(shard: Stored) -> Done:
+        url, kind = job.url(shard.path), job.slotting.format
+        # All fields are decoded, so that this reading also validates the shard.
+        batches = (
+            job.codec.decode(records, url).select(job.slotting.schema.names)
+            for records in shard_records(job, shard, done.files)
+        )
+        with job.create(kind, shard.split, shard.part) as sink:
+            rows = job.slotting.write(sink, batches)
+        return Done((Stored(kind, shard.split, shard.part, rows, sink.size, sink.digest),))
+
+    files: list[Stored] = []
+    for file in done.files:
+        if file.kind == "records" and job.recipe.spec.batches:
+            made = reuse_or(job, batches_key(job, file), file.part, partial(make, file))
+            files += [file._replace(checked=file.checked or not made.reused), *made.files]
+        else:
+            files.append(file)
+    return replace(done, files=tuple(files))

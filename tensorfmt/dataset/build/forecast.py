@@ -1,0 +1,141 @@
+"""What a build would do, and why. It writes nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tensorfmt import storage
+from tensorfmt.dataset.build import fit, shuffle
+from tensorfmt.dataset.build.batches import batches_key
+from tensorfmt.dataset.build.inputs import Inventory
+from tensorfmt.dataset.build.job import Done, Job, Stored
+from tensorfmt.dataset.build.plan import Draft, Plan, begin, survey
+from tensorfmt.dataset.build.publish import idle_status
+from tensorfmt.dataset.build.reuse import load_record, places
+from tensorfmt.dataset.build.shards import shards_key
+from tensorfmt.dataset.build.units import Unit
+from tensorfmt.dataset.manifest import Version, find_version
+from tensorfmt.dataset.spec_file import LoadedSpec
+from tensorfmt.parallel import map_ahead
+
+
+class Work(NamedTuple):
+    unit: str
+    action: str  # build, batches or reuse
+    reason: str
+
+
+@dataclass(frozen=True)
+class Forecast:
+    version: str
+    action: str  # nothing, publish or build
+    inputs: int
+    reasons: list[str]
+    units: list[Work] = field(default_factory=list)
+
+
+def forecast(loaded: LoadedSpec) -> Forecast:
+    draft = begin(loaded)
+    inventory = draft.inventory
+    inputs = sum(map(len, inventory.sources))
+    if not isinstance(draft, Draft):
+        status = idle_status(inventory, force=False)
+        reason = {
+            "unchanged": "nothing changed since the current version",
+            "rolled back": "this version was rolled back; --force publishes it again",
+        }.get(status or "", "this version is already built, and only latest.json is switched")
+        return Forecast(inventory.version, "nothing" if status else "publish", inputs, [reason])
+    plan = draft.finish([survey(counting) for counting in draft.countings])
+    last = find_version(inventory.layout.root)
+    changed = _changed_inputs(inventory, last)
+    reasons = _reasons(inventory, last, changed)
+    job, refit = _job_as_fitted(plan, last)
+    if refit:
+        reasons.append(everything := "statistics or vocabularies are fitted again")
+        reasons[-1] += ", which can change every row; `frozen` would keep them"
+        units = [Work(unit.label, "build", everything) for unit in plan.units]
+    else:
+        slices = shuffle.slice_count(job, plan.units)
+        threads = 1 if storage.is_local(job.folder) else storage.CONCURRENT_REQUESTS
+        units = list(map_ahead(lambda unit: _work(job, unit, slices, changed), plan.units, threads))
+    if job.recipe.spec.shuffle and any(work.action == "build" for work in units):
+        reasons.append("a shuffle mixes all inputs into every shard, so all units are redone")
+        shuffled = {"action": "build", "reason": "the shuffle needs its rows"}
+        units = [w if w.action == "build" else w._replace(**shuffled) for w in units]
+    return Forecast(inventory.version, "build", inputs, reasons, units)
+
+
+def _changed_inputs(inventory: Inventory, last: Version | None) -> dict[str, str]:
+    before = {entry.path: entry.fingerprint for entry in (last.manifest.inputs if last else ())}
+    now = {entry.path: entry.fingerprint for entry in inventory.entries()}
+    changed = {p: "changed" if p in before else "new" for p in now if before.get(p) != now[p]}
+    return changed | dict.fromkeys(before.keys() - now.keys(), "gone")
+
+
+def _reasons(inventory: Inventory, last: Version | None, changed: dict[str, str]) -> list[str]:
+    if last is None:
+        return ["no version is published yet"]
+    if last.manifest.version == inventory.version:
+        return ["stored files were touched: they are checked, and rebuilt if they are damaged"]
+    reasons = []
+    for kind in ("new", "changed", "gone"):
+        if paths := sorted(path for path, change in changed.items() if change == kind):
+            more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
+            reasons.append(f"{kind} inputs: {', '.join(paths[:3])}{more}")
+    spec, old = inventory.loaded.spec.resolved(), last.manifest.spec
+    if keys := [key for key in spec | old if str(spec.get(key)) != str(old.get(key))]:
+        reasons.append(f"the spec changed in: {', '.join(keys)}")
+    return reasons or ["a function, the frozen statistics or a library changed"]
+
+
+def _job_as_fitted(plan: Plan, last: Version | None) -> tuple[Job, bool]:
+    """The job with the states it will have, or whether they cannot be known before fitting."""
+    job, frozen = plan.job(), plan.inventory.frozen
+    holder, steps = frozen or last, job.recipe.fitted_steps
+    if not steps:
+        return job, False
+    if holder is None or not steps.keys() <= holder.manifest.fitted.keys():
+        return job, True
+    if not frozen:
+        now = {entry.path for entry in plan.inventory.entries()}
+        if any(entry.path not in now for entry in holder.manifest.inputs):
+            return job, True
+        for names in job.recipe.fit_rounds():
+            units = fit.train_units(plan.units)
+            kept = (name for u in units for name in fit.observation_names(job, u, names).values())
+            if not all(storage.exists(job.run.layout.work(name)) for name in kept):
+                return job, True
+            job = replace(
+                job, fitted={**job.fitted, **{n: holder.manifest.fitted[n] for n in names}}
+            )
+    fitted = {name: holder.manifest.fitted[name] for name in steps}
+    return replace(job, fitted=fitted, fitted_in=holder.url), False
+
+
+def _recorded(job: Job, key: str) -> Done | None:
+    """Recorded results whose files are still there."""
+    done, homes = load_record(job.ledger, key) or (None, [])
+    if done and all(any(map(storage.exists, places(job.run.layout, f, homes))) for f in done.files):
+        return done
+    return None
+
+
+def _batches_wanted(job: Job, files: Sequence[Stored]) -> bool:
+    shards = [file for file in files if file.kind == "records" and job.recipe.spec.batches]
+    return not all(_recorded(job, batches_key(job, shard)) for shard in shards)
+
+
+def _work(job: Job, unit: Unit, slices: int, changed: dict[str, str]) -> Work:
+    shuffled = job.recipe.spec.shuffle
+    done = _recorded(
+        job, shuffle.stage_key(job, unit, slices) if shuffled else shards_key(job, unit)
+    )
+    if done is None:
+        paths = (span.input.path for span in unit.spans if span.input.path in changed)
+        reasons = (f"{path} is {changed[path]}" for path in paths)
+        return Work(
+            unit.label, "build", next(reasons, "no stored files fit its inputs and the spec")
+        )
+    if _batches_wanted(job, done.files):
+        return Work(unit.label, "batches", "its shards are reused, and nothing is parsed")
+    return Work(unit.label, "reuse", "unchanged")

@@ -1,0 +1,141 @@
+"""What every task of a build is given, and what it gives back."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tensorfmt import storage
+from tensorfmt.dataset.build.inputs import LIBRARIES
+from tensorfmt.dataset.build.ledger import Ledger
+from tensorfmt.dataset.build.run import Run
+from tensorfmt.dataset.build.units import Unit
+from tensorfmt.dataset.fields import States, load_state
+from tensorfmt.dataset.layout import part_path
+from tensorfmt.dataset.manifest import Entry, key_of
+from tensorfmt.dataset.recipe import Recipe
+from tensorfmt.dataset.slotting import Slotting, stored_schema
+from tensorfmt.errors import DataError
+from tensorfmt.formats.samples import SampleCodec
+
+
+class Stored(NamedTuple):
+    """A numbered file of the version."""
+
+    kind: str
+    split: str
+    part: int
+    rows: int
+    bytes: int
+    digest: str
+    checked: bool = False  # whether this run has read it back
+
+    @property
+    def path(self) -> str:
+        return part_path(self.kind, self.split, self.part)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(path=self.path, rows=self.rows, bytes=self.bytes, digest=self.digest)
+
+
+class Staged(NamedTuple):
+    """Records of one split that wait for the shuffle."""
+
+    split: str
+    name: str
+    record_bytes: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Done:
+    """One unit's results so far."""
+
+    files: tuple[Stored, ...] = ()
+    rows_read: int = 0
+    staged: tuple[Staged, ...] = ()
+    reused: bool = False
+
+
+_cached_state = functools.lru_cache(maxsize=64)(load_state)
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    run: Run
+    fitted: Mapping[str, Entry] = field(default_factory=dict)
+    fitted_in: str | None = None  # the folder that holds them, if not the version's own
+    # Where the version is already published, the only content that each path may be given.
+    recorded: Mapping[str, str] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def folder(self) -> str:
+        return self.run.layout.url(self.run.version)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.run.layout, self.run.scratch)
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.fitted) == len(self.recipe.fitted_steps)
+
+    @cached_property
+    def states(self) -> States:
+        steps, folder = self.recipe.fitted_steps, self.fitted_in or self.folder
+        return {name: _cached_state(steps[name], folder, e) for name, e in self.fitted.items()}
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return stored_schema(self.recipe, self.states)
+
+    @cached_property
+    def codec(self) -> SampleCodec:
+        return SampleCodec(self.schema)
+
+    @cached_property
+    def slotting(self) -> Slotting:
+        return Slotting(self.recipe, self.schema)
+
+    @property
+    def packing(self) -> list[Any]:
+        """All that decides a file's bytes, given its records."""
+        shards = self.recipe.spec.shards
+        return [shards.compression, shards.chunk, LIBRARIES]
+
+    def unit_key(self, unit: Unit, *purpose: Any) -> str:
+        fitted = sorted((name, entry.digest) for name, entry in self.fitted.items())
+        return key_of(self.recipe.fingerprint, fitted, unit.identity, purpose)
+
+    def url(self, path: str) -> str:
+        return storage.join(self.folder, path)
+
+    @contextmanager
+    def create(self, kind: str, split: str, part: int) -> Iterator[storage.Sink]:
+        path = part_path(kind, split, part)
+        with storage.create(self.url(path), scratch=self.run.scratch) as sink:
+            yield sink
+            self.run.require_alive()
+            self.require_recorded(path, sink.digest)
+
+    def require_recorded(self, path: str, digest: str) -> None:
+        if self.recorded is not None and self.recorded.get(path) != digest:
+            raise DataError(
+                "building it again gives other bytes, and a published version never changes",
+                path=self.url(path),
+                remedy="Check that the spec's functions give the same result every time",
+            )
+
+    def store(self, kind: str, split: str, part: int, rows: int, data: storage.Bytes) -> Stored:
+        with self.create(kind, split, part) as sink:
+            sink.write(data)
+        return Stored(kind, split, part, rows, sink.size, sink.digest)
