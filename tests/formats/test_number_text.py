@@ -51,6 +51,8 @@ def meaning(token, name):
         span = np.iinfo(name)
         return value if value.denominator == 1 and span.min <= value <= span.max else "bad"
     info = ml_dtypes.finfo(dtype_named(name))
+    if value == 0:
+        return value
     twos = max(value.numerator.bit_length() - value.denominator.bit_length() + 1, info.minexp)
     while twos > info.minexp and Fraction(2) ** twos > abs(value):
         twos -= 1

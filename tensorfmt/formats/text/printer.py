@@ -31,7 +31,7 @@ def _put(out: Array, at: int, byte: int) -> int:
 @bare_inline
 def _digit_count(value: Word) -> int:
     estimate = (64 - leading_zeros(value | _ONE)) * 1233 >> 12
-    return int(estimate + (value | _ONE >= TENS[Word(estimate)]))
+    return estimate + (value | _ONE >= TENS[Word(estimate)])
 
 
 @bare_inline
@@ -147,13 +147,13 @@ def spell(
     sign_bit = _ONE << (8 * of.size - 1) if of.kind == FLOAT else Word(of.lowest != _ZERO) << 63
     for i in range(len(values)):
         bits = values[i]
-        minus = bits & sign_bit != _ZERO
+        minus, magnitude = bits & sign_bit != _ZERO, bits & ~sign_bit
         _put(out, at, _MINUS)
         at += minus
         if of.kind != FLOAT:
-            magnitude = (bits ^ Word(-np.int64(minus))) + Word(minus)
-            at = _put_digits(out, at, magnitude, _digit_count(magnitude))
-        elif (magnitude := bits & ~sign_bit) > of.largest:
+            whole = _ZERO - bits if minus else bits
+            at = _put_digits(out, at, whole, _digit_count(whole))
+        elif magnitude > of.largest:
             store(out, at, _INF if magnitude == Word(of.infinity) else _NAN)
             at += 3
         else:
