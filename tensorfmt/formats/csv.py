@@ -24,8 +24,9 @@ from tensorfmt.formats import csv_text
 from tensorfmt.formats.base import START, Block, Fault, Format, Mark, Pick, Reader, Survey
 from tensorfmt.formats.csv_columns import BadCell, PickedColumn, all_strings, schema_for
 from tensorfmt.formats.csv_head import Head
-from tensorfmt.formats.csv_options import CsvOptions
+from tensorfmt.formats.csv_options import CsvOptions, CsvWriteOptions
 from tensorfmt.formats.csv_split import Grid, split
+from tensorfmt.formats.csv_write import write
 from tensorfmt.parallel import map_ahead
 
 TENSOR_COLUMN = "values"
@@ -122,12 +123,15 @@ class CsvReader(Reader[CsvOptions]):
             cause, remedy = head.explain(problem, text, int(lines[row]))
             faults.append(Fault(row, "", text.decode(errors="replace"), cause, remedy))
         unsplit = {fault.row for fault in faults}
-        for row, position, text, cause, remedy, no_number in bad_cells:
-            if row not in unsplit:
-                name = head.names[position] or str(position)
-                if no_number:
-                    remedy = head.advise(text, int(lines[row])) or remedy
-                faults.append(Fault(row, name, text.decode(errors="replace"), cause, remedy))
+        for kind, row, position, text, cause, remedy in bad_cells:
+            if row in unsplit:
+                continue
+            if kind == "gap":
+                remedy = head.advise_on_gap(position, int(lines[row]))
+            elif kind == "number":
+                remedy = head.advise_on_number(text, int(lines[row])) or remedy
+            name = head.names[position] or str(position)
+            faults.append(Fault(row, name, text.decode(errors="replace"), cause, remedy))
         return sorted(faults, key=lambda fault: fault.row)
 
     def survey(self, step: int) -> Survey:
@@ -154,4 +158,4 @@ class CsvReader(Reader[CsvOptions]):
         return max(round(rows * (size - start) / max(used, 1)), 1)
 
 
-FORMAT = Format(CsvReader, CsvOptions)
+FORMAT = Format(CsvReader, CsvOptions, write, CsvWriteOptions)

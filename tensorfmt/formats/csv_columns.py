@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,16 +18,14 @@ from tensorfmt.formats.nesting import with_nulls
 from tensorfmt.formats.picks import is_scalar
 from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings
 
-_FILL_GAPS = "Give the field a `missing` value, or set `nullable = true`"
-
 
 class BadCell(NamedTuple):
+    kind: Literal["gap", "number", "text"]
     row: int
     position: int
     text: bytes
     cause: str
-    remedy: str
-    no_number: bool = False
+    remedy: str = ""
 
 
 def _dtype_of(pick: Pick) -> DType | None:
@@ -57,7 +55,7 @@ def _missing_number(text: str, dtype: DType, name: str) -> Array:
 
 
 def _not_utf8(row: int, position: int, text: bytes) -> BadCell:
-    return BadCell(row, position, text, f"{excerpt(text)} is not UTF-8", NOT_UTF8)
+    return BadCell("text", row, position, text, f"{excerpt(text)} is not UTF-8", NOT_UTF8)
 
 
 def all_strings(grid: Grid, width: int) -> tuple[list[pa.Array], list[BadCell]]:
@@ -135,8 +133,8 @@ class PickedColumn:
             text = cells.token(index)
             if first >= len(bad):
                 cause = f"{excerpt(text)} marks a gap" if text.strip() else "the cell is empty"
-                yield BadCell(row, position, text, cause, _FILL_GAPS)
+                yield BadCell("gap", row, position, text, cause)
             elif self._dtype is None:
                 yield _not_utf8(row, position, text)
             else:
-                yield BadCell(row, position, text, *explain(text, self._dtype), no_number=True)
+                yield BadCell("number", row, position, text, *explain(text, self._dtype))

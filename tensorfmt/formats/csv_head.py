@@ -149,7 +149,7 @@ class Head:
                 remedy += f", or {_setting(other)} if that separates the cells"
         return cause, remedy
 
-    def advise(self, text: bytes, line: int) -> str | None:
+    def advise_on_number(self, text: bytes, line: int) -> str | None:
         """A better remedy for a cell that is no number, where its look or place suggests one."""
         if re.fullmatch(rb"\s*[-+]?[\d.]*,[\d,.]+([eE][-+]?\d+)?\s*", text):
             return "Write numbers with a decimal point, and with no commas between digits"
@@ -159,7 +159,14 @@ class Head:
             return None
         if self._options.header:
             return f"Correct the value, or set `skip = {line - 1}` if this line is the header"
-        return "Set `header = true` if this line names the columns, or `skip` to pass over a title"
+        return "Correct the value, or set `header = true` if this is a header, or `skip` if a title"
+
+    def advise_on_gap(self, position: int, line: int) -> str:
+        if line == self.line and 0 < position == self.width - 1:
+            return (
+                f"If every line ends with a delimiter, choose the first {position:,} columns only"
+            )
+        return "Fill it, or give a spec's field a `missing` value or `nullable = true`"
 
     def locate(self, picks: Sequence[Pick]) -> list[list[range]]:
         """Each pick's columns, as runs of positions."""

@@ -38,8 +38,11 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
+_Character = Annotated[str, pydantic.AfterValidator(_one_character)]
+
+
 class _Delimited(Settings):
-    delimiter: Annotated[str, pydantic.AfterValidator(_one_character)] | None = None
+    delimiter: _Character | None = None
 
     def delimiter_for(self, url: str) -> str:
         return self.delimiter or ("\t" if url.lower().endswith((".tsv", ".tsv.gz")) else ",")
@@ -63,7 +66,7 @@ class CsvOptions(_Delimited):
 
 class CsvWriteOptions(_Delimited):
     header: bool = True
-    separator: Annotated[str, pydantic.Field(min_length=1)] | None = None
+    separator: _Character | None = None
     missing: str = ""
     formulas: Literal["refuse", "escape", "keep"] = "refuse"
 

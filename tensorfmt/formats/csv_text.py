@@ -139,7 +139,8 @@ def survey(source: storage.Input, dialect: Dialect, first: Mark, step: int, thre
         start, end = span
         if storage.is_local(source.url):
             with source.open(start) as stream:
-                return start, *count(row_runs(stream, dialect, source, end), dialect)
+                runs = row_runs(stream, dialect, source, end if end < source.size else None)
+                return start, *count(runs, dialect)
         # A stream from a bucket would fetch far past the end.
         before = min(start, 1)  # only at the file's own start is a byte order mark dropped
         part = io.BytesIO(source.read(start - before, end))
