@@ -58,6 +58,19 @@ class Input:
         stream.seek(start)
         return stream
 
+    def estimate_unpacked_size(self) -> int:
+        """The size; for a ``.gz`` file, a guess from how its start unpacks."""
+        if not self.gzipped:
+            return self.size
+        sample = self.read(0, SMALL_BYTES // 4)
+        unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
+        try:
+            unpacked = len(unpacker.decompress(sample, 4 * SMALL_BYTES))
+        except isal_zlib.error:  # reading reports it
+            return self.size
+        used = len(sample) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
+        return self.size * unpacked // max(used, 1)
+
 
 class _Stream(io.RawIOBase):
     """Gives a stream's failures as tensorfmt's."""
