@@ -10,11 +10,10 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import Fault, Rows, Target, fault_error
-from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.slot_specs import without_nulls
 from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.write import Text, spell
-from tensorfmt.formats.token_files import WRITE_BYTES
+from tensorfmt.formats.token_files import steps_to_write
 from tensorfmt.settings import Settings
 from tensorfmt.slots.header import SlotType
 from tensorfmt.slots.packing import starts_of
@@ -73,7 +72,7 @@ def _rising(column: pa.Array, name: str) -> _Features | Fault:
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
     names, written = _roles(rows.schema), 0
-    for batch in rebatched(without_nulls(rows, names, target.url).batches, WRITE_BYTES):
+    for batch in steps_to_write(without_nulls(rows, names, target.url).batches, len(names)):
         label, column, *qids = batch.columns
         features = _rising(column, names[1]) if columns.is_sparse(column.type) else _nonzero(column)
         if isinstance(features, Fault):

@@ -8,6 +8,7 @@ A slot's values are all 64-bit ids or all float32. Paddle aborts on a count of 0
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,6 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.base import Fault, Format, Rows, Target, fault_error
 from tensorfmt.formats.casts import cast, row_faults
-from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.multislot_reading import MultiSlotReader, check_multislot
 from tensorfmt.formats.slot_specs import (
     SlotSpec,
@@ -29,9 +29,9 @@ from tensorfmt.formats.slot_specs import (
     without_nulls,
 )
 from tensorfmt.formats.slot_text import SlotTextOptions, padded
-from tensorfmt.formats.text.token_lines import grouped, lines_of
+from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.write import Text, spell
-from tensorfmt.formats.token_files import WRITE_BYTES, flat_numbers, refuse_unless_flat
+from tensorfmt.formats.token_files import flat_numbers, refuse_unless_flat, steps_to_write
 from tensorfmt.settings import Settings
 from tensorfmt.slots.header import SlotType
 from tensorfmt.slots.packing import FLOAT
@@ -112,7 +112,7 @@ def multislot_faults(
     if not isinstance(level, int):
         if spec.name not in padding:
             cause = "the slot is empty, on which Paddle aborts"
-            remedy = f"State a padding for {spec.name}, such as 0"
+            remedy = "State a padding for it, such as 0"
             empty = np.flatnonzero(level[1:] == level[:-1]).tolist()
             faults += [Fault(row, spec.name, "", cause, remedy) for row in empty]
         if not keep_zeros:
@@ -145,14 +145,25 @@ def write_multislot(
 ) -> int:
     """Write a line for each row, and count them. Lists are the variable-length slots."""
     check_schema(schema, specs, padding, keep_zeros)
+
+    # Neighbours that differ only in name go through as one tall column: there may be hundreds.
+    def likeness(spec: SlotSpec) -> object:
+        return schema.field(spec.name).type, spec[1:], str(padding.get(spec.name))
+
+    runs = [list(run) for _, run in groupby(specs, likeness)]
     names, written = [spec.name for spec in specs], 0
-    for rows in rebatched((batch.select(names) for batch in batches), WRITE_BYTES):
-        slots = list(zip(rows.columns, specs, strict=True))
-        if faults := [f for slot in slots for f in multislot_faults(*slot, padding, keep_zeros)]:
-            raise fault_error(min(faults), sink.url, written + min(faults).row, None)
-        parts = [
-            p for column, spec in slots for p in _spelled(column, spec, padding.get(spec.name))
-        ]
+    for rows in steps_to_write((batch.select(names) for batch in batches), len(specs)):
+        parts: list[Text | bytes] = []
+        for run in runs:
+            slots, spec = [rows.column(spec.name) for spec in run], run[0]
+            tall = pa.concat_arrays(slots) if len(run) > 1 else slots[0]
+            if faults := multislot_faults(tall, spec, padding, keep_zeros):
+                fault = min(faults, key=lambda fault: fault.row % len(rows))
+                slot, row = divmod(fault.row, len(rows))
+                fault = fault._replace(row=row, column=run[slot].name)
+                raise fault_error(fault, sink.url, written + row, None)
+            spelled = _spelled(tall, spec, padding.get(spec.name))
+            parts += [side_by_side(spelled, len(tall))] if len(run) > 1 else spelled
         sink.write(lines_of(parts, len(rows)))
         written += len(rows)
     return written

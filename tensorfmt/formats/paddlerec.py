@@ -18,7 +18,6 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError, excerpt
 from tensorfmt.formats.base import Format, Rows, Target
 from tensorfmt.formats.casts import cast
-from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.slot_specs import without_nulls
 from tensorfmt.formats.slot_text import (
     STATE_SLOTS,
@@ -32,9 +31,9 @@ from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.tokens import Tokens, cut_at_colon, select
 from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.formats.token_files import (
-    WRITE_BYTES,
     flat_numbers,
     refuse_unless_flat,
+    steps_to_write,
     token_faults,
 )
 from tensorfmt.jit import bare_inline, bare_kernel
@@ -172,7 +171,7 @@ def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
         if not _NAME.fullmatch(field.name) or names.count(field.name) > 1:
             cause = "a slot needs a name of its own, without blanks, colons or commas"
             raise UsageError(cause, place=field.name, remedy="Rename the field")
-    for batch in rebatched(without_nulls(rows, names, target.url).batches, WRITE_BYTES):
+    for batch in steps_to_write(without_nulls(rows, names, target.url).batches, len(names)):
         parts = [_spelled(batch[name], name.encode(), options.order) for name in names]
         target.sink.write(lines_of(parts, len(batch)))
 

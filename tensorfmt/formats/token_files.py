@@ -12,13 +12,13 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Fault, Mark, OptionsT, Reader, Survey
+from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.text import numbers, scan
 from tensorfmt.formats.text.tokens import Tokens, padded_copy, tokenize
 from tensorfmt.limits import MAX_LINE_BYTES
 from tensorfmt.parallel import map_ahead
 from tensorfmt.slots.samples import Level
 
-WRITE_BYTES = 1 << 20  # of unpacked values, spelled at a time
 _MOST_CELLS = 1 << 22  # short lines must not make a block of many wide columns
 
 Explanation = tuple[str, str]  # a cause and a remedy
@@ -131,6 +131,11 @@ def runs_of(tokens: Tokens, cells_in_a_row: int) -> Iterator[Tokens]:
     if 0 < len(tokens.lines) <= step:
         return iter([tokens])
     return (tokens.rows(at, at + step) for at in range(0, len(tokens.lines), step))
+
+
+def steps_to_write(batches: Iterable[pa.RecordBatch], width: int) -> Iterator[pa.RecordBatch]:
+    """Small enough to stay cached while they are spelled, but larger with many columns to visit."""
+    return rebatched(batches, min(max(width << 15, 1 << 20), 8 << 20))
 
 
 def refuse_unless_flat(field: pa.Field, format_: str) -> None:

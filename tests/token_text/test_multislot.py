@@ -137,3 +137,11 @@ def test_validation_reads_forward_and_names_the_line():
     for line in b"1 2\n", b"1 2 1 x\n", b"1 2 0\n":
         with pytest.raises(DataError, match="line 2"):
             check(b"1 2 1 3\n" + line)
+
+
+def test_like_slots_keep_their_places_and_names(tmp_path):
+    fields = {"a": [[1], [2, 3]], "b": [[4, 5], [6]], "c": [[7], []], "x": [8, 9], "y": [0, 1]}
+    text = written(tmp_path / "a", "multislot", fields, padding=0)
+    assert text == b"1 1 2 4 5 1 7 1 8 1 0\n2 2 3 1 6 1 0 1 9 1 1\n"
+    with pytest.raises(DataError, match="row 2, column c"):
+        written(tmp_path / "a", "multislot", fields)

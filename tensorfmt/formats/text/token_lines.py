@@ -14,8 +14,6 @@ from tensorfmt.recordio.memory import copy
 from tensorfmt.slots.packing import starts_of
 from tensorfmt.slots.samples import Level
 
-_SHORT = 16
-
 
 def grouped(text: Text, level: Level, rows: int) -> Text:
     """The same bytes as one entry for each of the lists that ``level`` makes of the entries."""
@@ -25,33 +23,45 @@ def grouped(text: Text, level: Level, rows: int) -> Text:
 
 
 @bare_kernel
-def _append(out: Array, to: Array, data: Array, offsets: Array, step: int) -> None:
-    """Add entry ``i * step`` to the end of row ``i``."""
-    for i in range(len(to)):
-        at, size = np.int64(offsets[i * step]), np.int64(offsets[i * step + 1] - offsets[i * step])
-        if size > _SHORT:
-            copy(out, to[i], data, at, size)
-        else:
-            for k in range(size):
-                out[np.uint64(to[i] + k)] = data[np.uint64(at + k)]
-        to[i] += size
+def _measure(sizes: Array, offsets: Array, layers: int, step: int) -> None:
+    for layer in range(layers):
+        for row in range(len(sizes)):
+            entry = np.uint64((layer * len(sizes) + row) * step)
+            sizes[row] += offsets[entry + np.uint64(1)] - offsets[entry]
+
+
+@bare_kernel
+def _append(out: Array, to: Array, data: Array, offsets: Array, layers: int, step: int) -> None:
+    for row in range(len(to)):
+        end = to[row]
+        for layer in range(layers):
+            entry = np.uint64((layer * len(to) + row) * step)
+            size = offsets[entry + np.uint64(1)] - offsets[entry]
+            copy(out, end, data, offsets[entry], size)
+            end += size
+        to[row] = end
+
+
+def _entries(part: Text | bytes, rows: int) -> tuple[Array, Array, int, int]:
+    """The bytes, the offsets, the entries in a row, and the step from one entry to the next."""
+    if isinstance(part, bytes):
+        return np.frombuffer(part, np.uint8), read_only(np.array([0, len(part)])), 1, 0
+    offsets = read_only(np.ascontiguousarray(part.offsets, np.int64))
+    return read_only(part.data), offsets, (len(offsets) - 1) // max(rows, 1), 1
 
 
 def side_by_side(parts: Sequence[Text | bytes], rows: int, least: int = 0) -> Text:
-    """Each part's entry for row 0, then for row 1, and so on. Bytes are the same in every row."""
-    sizes = np.full(rows, sum(len(part) for part in parts if isinstance(part, bytes)))
-    for part in parts:
-        if isinstance(part, Text):
-            sizes += np.diff(part.offsets)
+    """Each part's entry for row 0, then for row 1, and so on. Bytes are the same in every row.
+
+    A text with several times ``rows`` entries stands for that many parts, one after another.
+    """
+    sizes, entries = np.zeros(rows, np.int64), [_entries(part, rows) for part in parts]
+    for _, offsets, layers, step in entries:
+        _measure(sizes, offsets, layers, step)
     starts = starts_of(np.maximum(sizes, least))
     out, to = columns.empty(int(starts[-1])), starts[:-1].copy()
-    for part in parts:
-        same = isinstance(part, bytes)
-        data, offsets = (
-            (np.frombuffer(part, np.uint8), (0, len(part))) if isinstance(part, bytes) else part
-        )
-        bounds = read_only(np.ascontiguousarray(offsets, np.int64))
-        _append(out, to, read_only(data), bounds, int(not same))
+    for part in entries:
+        _append(out, to, *part)
     return Text(out, starts)
 
 
