@@ -11,7 +11,8 @@ import pyarrow as pa
 import xxhash
 
 from tensorfmt import storage
-from tensorfmt.dataset.manifest import RESTORE, Entry, Version, read_entry
+from tensorfmt.dataset.layout import MANIFEST, VERSION_FILE
+from tensorfmt.dataset.manifest import RESTORE, Entry, Version, read_entry, read_version
 from tensorfmt.errors import DataError, Error, NotFoundError
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.formats.slots import check_slots
@@ -127,6 +128,16 @@ def damage_in(item: Item) -> Error | None:
         damage.remedy = RESTORE
         return damage
     return None
+
+
+def against_manifest(url: str) -> list[Error]:
+    """A file cut between two chunks looks whole by itself; its dataset, if it has one, can tell."""
+    folder = storage.parent(storage.parent(storage.parent(url)))
+    if not VERSION_FILE.search(url) or not storage.exists(storage.join(folder, MANIFEST)):
+        return []
+    version = read_version(folder)
+    items = (item for item in items_of(version) if version.url_of(item.entry) == url)
+    return list(filter(None, map(damage_in, items)))
 
 
 def strays_in(version: Version) -> list[Error]:

@@ -74,6 +74,7 @@ class Manifest(_Model, frozen=True):
     rows_read: int
     rows_written: int
     rows_rejected: int
+    missing: dict[str, int]
     splits: dict[str, SplitFiles]
     rejected: list[Entry]
     fitted: dict[str, Entry]

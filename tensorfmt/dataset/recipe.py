@@ -35,9 +35,6 @@ def match_picks(
     """Picks made against the ``first`` file's column names, for a file that has ``names``."""
     if names == first:
         return picks
-    if are_positions(first) and are_positions(names):
-        cause = f"it has {len(names)} columns, but its source's first file has {len(first)}"
-        raise DataError(cause, path=url, remedy="Check its delimiter, or leave it out of `paths`")
     places = {name: position for position, name in enumerate(names)}
 
     def moved(position: int) -> int:

@@ -1,9 +1,9 @@
 """What a format provides: a reader from a file to Arrow batches, and a writer back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -51,6 +51,8 @@ class Block:
     batch: pa.RecordBatch
     faults: Sequence[Fault] = ()
     lines: Array | None = None  # in text, each row's line number, from 1
+    # For each pick with a `missing` value, the row of each gap that it filled.
+    filled: Mapping[str, Array] = field(default_factory=dict)
 
 
 class Pick(NamedTuple):

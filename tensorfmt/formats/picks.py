@@ -69,13 +69,20 @@ class Picker:
 
     def __call__(self, block: Block) -> Block:
         faults = [fault for fault in block.faults if fault.column not in self._unused]
-        arrays, fields = [], []
+        arrays, fields, filled = [], [], {}
         for pick, wanted in zip(self._picks, self._positions, strict=True):
             parts = [_prepare(block.batch, position, pick, faults) for position in wanted]
             arrays.append(parts[0] if is_scalar(pick) else self._join(parts, pick))
+            sources = [
+                block.batch.column(position) for position in wanted if pick.missing is not None
+            ]
+            if gaps := [
+                np.flatnonzero(nulls_of(column)) for column in sources if column.null_count
+            ]:
+                filled[pick.name] = np.concatenate(gaps)
             fields.append(pa.field(pick.name, arrays[-1].type, pick.nullable))
         batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
-        return Block(batch, faults, block.lines)
+        return Block(batch, faults, block.lines, filled)
 
     def _join(self, parts: Sequence[pa.Array], pick: Pick) -> pa.Array:
         type_, rows = parts[0].type, len(parts[0])

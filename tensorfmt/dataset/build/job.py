@@ -58,6 +58,7 @@ class Done:
 
     files: tuple[Stored, ...] = ()
     rows_read: int = 0
+    missing: Mapping[str, int] = field(default_factory=dict)
     staged: tuple[Staged, ...] = ()
     reused: bool = False
 

@@ -158,7 +158,7 @@ def require_few_rejected(job: Job, dones: Sequence[Done]) -> None:
     if count > allowed:
         first = json.loads(read_entry(job.folder, files[0].entry).splitlines()[0])
         raise DataError(
-            f"{first['reason']}; it is the first of {count:,} bad rows, and {allowed:,} are allowed",
+            f"{first['reason']}; {count:,} rows are bad, and {allowed:,} are allowed",
             path=first["file"],
             place=f"line {first['line']}" if first["line"] else f"row {first['row']}",
             remedy="Correct them, or raise [errors] max_rows",
@@ -189,6 +189,7 @@ def _manifest(job: Job, inventory: Inventory, dones: Sequence[Done]) -> Manifest
         rows_read=sum(done.rows_read for done in dones),
         rows_written=sum(split.rows for split in splits.values()),
         rows_rejected=sum(entry.rows for entry in rejected),
+        missing={n: sum(done.missing.get(n, 0) for done in dones) for n in job.schema.names},
         splits=splits,
         rejected=rejected,
         fitted=dict(sorted(job.fitted.items())),

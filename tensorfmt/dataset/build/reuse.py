@@ -21,7 +21,13 @@ def load_record(ledger: Ledger, key: str) -> tuple[Done, list[Home]] | None:
         return None
     record = json.loads(text)
     files = tuple(Stored(*file) for file in record["files"])
-    done = Done(files, record["rows_read"], tuple(Staged(*run) for run in record["staged"]), True)
+    done = Done(
+        files,
+        record["rows_read"],
+        record["missing"],
+        tuple(Staged(*run) for run in record["staged"]),
+        True,
+    )
     return done, [(version, part) for version, part in record["homes"]]
 
 
@@ -37,7 +43,7 @@ def places(layout: Layout, file: Stored, homes: list[Home]) -> Iterator[str]:
 
 
 def reuse_or(job: Job, key: str, part: int, make: Callable[[], Done], redo: bool = False) -> Done:
-    """The recorded results of ``key``, numbered from ``part``, if they are intact; else new ones."""
+    """The recorded results of ``key``, numbered from ``part``, if intact; else new ones."""
     job.run.require_alive(ask_storage=True)
     recorded, homes = load_record(job.ledger, key) or (None, [])
     if recorded and not redo and (files := _take_over(job, recorded, part, homes)) is not None:
@@ -49,6 +55,7 @@ def reuse_or(job: Job, key: str, part: int, make: Callable[[], Done], redo: bool
         record = {
             "files": [_moved(file, -part) for file in done.files],
             "rows_read": done.rows_read,
+            "missing": done.missing,
             "staged": done.staged,
             "homes": [here, *(home for home in homes if home != here)][:HOMES_KEPT],
         }

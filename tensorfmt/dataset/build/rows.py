@@ -12,7 +12,7 @@ from tensorfmt import storage
 from tensorfmt.columns import Array
 from tensorfmt.dataset.build.inputs import InputFile, require_equal_rows
 from tensorfmt.dataset.build.units import Span, Unit
-from tensorfmt.dataset.recipe import SourcePlan, match_picks
+from tensorfmt.dataset.recipe import SourcePlan, are_positions, match_picks
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, Fault
 from tensorfmt.formats.schema import describe
@@ -34,6 +34,7 @@ class Stretch:
     batch: pa.RecordBatch
     faults: Sequence[Fault]
     origins: Sequence[Origin]
+    filled: Sequence[tuple[str, Array]]  # a field, and the rows of gaps in it
 
     def __len__(self) -> int:
         return len(self.batch)
@@ -49,7 +50,8 @@ class Stretch:
                 origins.append(Origin(entry, first + low, high - low, kept))
             passed += rows
         faults = [f._replace(row=f.row - start) for f in self.faults if start <= f.row < end]
-        return Stretch(self.batch.slice(start, end - start), faults, origins)
+        filled = [(name, at[(at >= start) & (at < end)] - start) for name, at in self.filled]
+        return Stretch(self.batch.slice(start, end - start), faults, origins, filled)
 
     def locate(self, row: int) -> tuple[InputFile, int, int | None]:
         """A row's file, its number there from 0, and its line."""
@@ -76,17 +78,24 @@ def _join(stretches: Sequence[Stretch]) -> Stretch:
     if len(stretches) == 1:
         return stretches[0]
     faults: list[Fault] = []
-    passed = 0
+    filled, passed = [], 0
     for stretch in stretches:
         faults += [fault._replace(row=fault.row + passed) for fault in stretch.faults]
+        filled += [(name, at + passed) for name, at in stretch.filled]
         passed += len(stretch)
     origins = [origin for stretch in stretches for origin in stretch.origins]
-    return Stretch(pa.concat_batches([stretch.batch for stretch in stretches]), faults, origins)
+    return Stretch(
+        pa.concat_batches([stretch.batch for stretch in stretches]), faults, origins, filled
+    )
 
 
 def _read_span(source: SourcePlan, span: Span, opened: storage.Input) -> Iterator[Stretch]:
     reader = source.open(opened)
     names = reader.column_names()
+    if are_positions(names) and are_positions(source.names) and len(names) != len(source.names):
+        cause = f"it has {len(names)} columns, but its source's first file has {len(source.names)}"
+        remedy = "Check its delimiter, or leave it out of `paths`"
+        raise DataError(cause, path=opened.url, remedy=remedy)
     picks = match_picks(source.picks, source.names, names, opened.url) if names else None
     row = span.mark.row
     end = None if span.to_end or span.rows is None else span.first + span.rows
@@ -95,7 +104,8 @@ def _read_span(source: SourcePlan, span: Span, opened: storage.Input) -> Iterato
             continue
         if not block.batch.schema.equals(source.schema):
             block = dataclasses.replace(block, batch=_conform(block.batch, source, opened.url))
-        stretch = Stretch(block.batch, block.faults, [Origin(span.input, row, rows, block.lines)])
+        origin = Origin(span.input, row, rows, block.lines)
+        stretch = Stretch(block.batch, block.faults, [origin], list(block.filled.items()))
         low, high = max(span.first - row, 0), rows if end is None else min(end - row, rows)
         if low < high:
             yield stretch.part(low, high)
@@ -150,7 +160,8 @@ class _Feed:
 
     def take(self, rows: int) -> Stretch:
         assert self.held
-        held, self.held = self.held, self.held.part(rows, len(self.held))
+        held = self.held
+        self.held = held.part(rows, len(held)) if rows < len(held) else None
         return held.part(0, rows)
 
     def count(self, piece: int) -> int:

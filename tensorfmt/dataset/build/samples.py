@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -48,6 +49,7 @@ class Samples:
     def __init__(self, job: Job, unit: Unit) -> None:
         self._job, self._unit, self._recipe = job, unit, job.recipe
         self.rows_read = 0
+        self.missing = Counter[str]()  # the gaps filled in each field
         self.rejected: list[bytes] = []  # lines of JSON
 
     def __iter__(self) -> Iterator[Window]:
@@ -55,6 +57,8 @@ class Samples:
             for part, stretches in read_unit(self._recipe.sources, self._unit):
                 self._job.run.require_alive()
                 self.rows_read += len(stretches[0])
+                for name, rows in (gaps for stretch in stretches for gaps in stretch.filled):
+                    self.missing[name] += len(rows)
                 yield self._window(part, stretches)
         except Error:
             self._job.run.require_alive()

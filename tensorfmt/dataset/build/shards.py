@@ -67,6 +67,8 @@ def write_shards(job: Job, unit: Unit) -> Done:
                 for split in window.chosen
             )
             files += store_part(job, part, records, before_commit)
-        return Done((*files, *store_rejected(job, unit, samples)), samples.rows_read)
+        return Done(
+            (*files, *store_rejected(job, unit, samples)), samples.rows_read, samples.missing
+        )
 
     return reuse_or(job, shards_key(job, unit), unit.part, make)

@@ -119,7 +119,12 @@ def stage(job: Job, unit: Unit, slices: int, insist: bool = False) -> Done:
                 flush()
                 size = 0
         flush()
-        return Done(tuple(store_rejected(job, unit, samples)), samples.rows_read, tuple(staged))
+        return Done(
+            tuple(store_rejected(job, unit, samples)),
+            samples.rows_read,
+            samples.missing,
+            tuple(staged),
+        )
 
     return reuse_or(job, key, unit.part, make, redo=insist)
 

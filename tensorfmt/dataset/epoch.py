@@ -1,0 +1,158 @@
+"""One pass over a split in batches: shuffled, prefetched, divided among ranks, and resumable.
+
+The order is the chunks of all shards in a seeded order, cut into windows, with the rows of each
+window in a seeded order. It follows from the version, the seed, the epoch and the window alone.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import NonNegativeInt, PositiveInt
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.dataset.arrays import Ragged, stack_batch
+from tensorfmt.dataset.schedule import Schedule, Shape, Uneven
+from tensorfmt.errors import UsageError
+from tensorfmt.parallel import map_ahead
+from tensorfmt.recordio import Records
+from tensorfmt.settings import ByteSize, Settings
+
+if TYPE_CHECKING:
+    from tensorfmt.dataset.reader import Dataset
+
+WINDOW_BYTES = 64 << 20
+UNSHUFFLED_WINDOW_BYTES = 8 << 20
+
+
+class Options(Settings):
+    size: PositiveInt
+    seed: NonNegativeInt | None = None
+    epoch: NonNegativeInt = 0
+    rank: NonNegativeInt = 0
+    world_size: PositiveInt = 1
+    uneven: Uneven = "error"
+    ragged: Ragged = "offsets"
+    window: ByteSize = WINDOW_BYTES
+    workers: PositiveInt = 1
+
+
+class _State(Settings):
+    order: dict[str, str | int | None]
+    # Each job so far: its size, world size, workers and `uneven`, and the batches a rank took.
+    jobs: list[tuple[PositiveInt, PositiveInt, PositiveInt, Uneven, NonNegativeInt]]
+
+
+class Epoch:
+    """An iterable of batches. Each iteration starts where the given state says, or at the start."""
+
+    def __init__(
+        self, dataset: "Dataset", options: Options, state: Mapping[str, Any] | None
+    ) -> None:
+        if options.rank >= options.world_size:
+            cause = f"there is no rank {options.rank} among {options.world_size}"
+            raise UsageError(cause, remedy="Count ranks from 0")
+        self._dataset, self._options = dataset, options
+        self._shape = Shape(options.size, options.world_size, options.workers, options.uneven)
+        self._order: dict[str, str | int | None] = {
+            "version": dataset.version,
+            "split": dataset.split,
+        }
+        self._order |= {"seed": options.seed, "epoch": options.epoch, "window": options.window}
+        self._earlier = [] if state is None else self._jobs_of(_State.parse(state, place="state"))
+        resumes = self._earlier and self._earlier[-1][:4] == self._shape
+        self._skipped = self._earlier.pop()[4] if resumes else 0
+        left = [range(len(dataset))]
+        for *shape, taken in self._earlier:
+            left = Schedule(left, Shape(*shape)).left_after(taken)
+        self._schedule = Schedule(left, self._shape)
+        self._taken = 0
+
+    def _jobs_of(self, state: _State) -> list[Any]:
+        for key, value in self._order.items():
+            if state.order.get(key) != value:
+                cause = f"the state's {key} is {state.order.get(key)!r}, but here it is {value!r}"
+                raise UsageError(cause, remedy="Resume with the same one, or start without a state")
+        return list(state.jobs)
+
+    def __len__(self) -> int:
+        """The number of batches, which is the same on every rank."""
+        return max(self._schedule.steps - self._skipped, 0)
+
+    def state(self, batches: int | None = None) -> dict[str, Any]:
+        """Plain JSON for the place after ``batches``; by default, those this process has drawn."""
+        taken = self._skipped + (self._taken if batches is None else batches)
+        jobs = [*map(list, self._earlier), [*self._shape, taken]]
+        return {"order": dict(self._order), "jobs": jobs}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.of_worker(0)
+
+    def of_worker(self, worker: int) -> Iterator[dict[str, Any]]:
+        return (stack_batch(batch, self._options.ragged) for batch in self.arrow(worker))
+
+    def arrow(self, worker: int = 0) -> Iterator[pa.RecordBatch]:
+        """The same batches, in Arrow."""
+        rank, codec, fields = self._options.rank, self._dataset.codec, self._dataset.fields
+        # A loader always asks its first worker first, so on resuming the roles rotate.
+        role = (worker + self._skipped) % self._shape.workers
+        steps = self._schedule.steps_left(role, self._skipped)
+        self._taken = 0
+        pieces = self._pieces(self._schedule.positions(rank, steps) if steps else [])
+        rows = np.empty(0, np.intp)
+        for size in self._schedule.sizes(rank, steps):
+            parts = []
+            while size:
+                if not len(rows):
+                    records, rows = next(pieces)
+                parts.append(codec.decode(records, self._dataset.url, fields, rows[:size]))
+                size, rows = size - len(parts[-1]), rows[size:]
+            self._taken += 1
+            yield parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+
+    def _shuffled(self, count: int, what: int) -> Array:
+        if self._options.seed is None:
+            return np.arange(count)
+        words = np.random.SeedSequence([self._options.seed, self._options.epoch, what])
+        # Unlike Generator's, RandomState's results never change between NumPy releases.
+        return np.random.RandomState(words.generate_state(4)).permutation(count)
+
+    def _pieces(self, positions: Sequence[range]) -> Iterator[tuple[Records, Array]]:
+        """Windows' records with the rows wanted from each, loaded ahead in the background."""
+        chunks, options = self._dataset.chunks, self._options
+        table = chunks.table()
+        window = (
+            options.window
+            if options.seed is not None
+            else min(options.window, UNSHUFFLED_WINDOW_BYTES)
+        )
+        chunk_bytes = max(self._dataset.chunk_bytes, (table[:, 2] - table[:, 1]).mean())
+        count = -(-len(table) // max(int(window // chunk_bytes), 1))
+        windows = np.array_split(table[self._shuffled(len(table), 0)], count)
+        firsts = np.cumsum([0, *(places[:, 4].sum() for places in windows)])
+
+        def wanted() -> Iterator[tuple[int, slice]]:
+            for run in positions:
+                low, high = np.searchsorted(firsts, [run.start, run.stop - 1], side="right") - 1
+                for number in range(low, high + 1):
+                    yield (
+                        number,
+                        slice(max(run.start - firsts[number], 0), run.stop - firsts[number]),
+                    )
+
+        def load(piece: tuple[int, slice]) -> tuple[Records, Array]:
+            number, part = piece
+            rows = self._shuffled(firsts[number + 1] - firsts[number], number + 1)[part]
+            return _joined(list(chunks.read(windows[number]))), rows
+
+        return map_ahead(load, wanted(), 2)
+
+
+def _joined(parts: Sequence[Records]) -> Records:
+    starts = [0, *itertools.accumulate(len(part.data) for part in parts)]
+    data = np.concatenate([part.data for part in parts], out=columns.empty(starts[-1]))
+    offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
+    return Records(data, np.concatenate([*offsets, starts[-1:]]))

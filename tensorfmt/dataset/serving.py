@@ -1,0 +1,130 @@
+"""Applies a dataset's fitted transforms to new rows, with the results that its build had."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tensorfmt import columns, storage
+from tensorfmt.dataset.arrays import Ragged, stack_batch
+from tensorfmt.dataset.fields import FieldPlan, Functions, load_state, run_field
+from tensorfmt.dataset.manifest import Version, open_version
+from tensorfmt.dataset.recipe import match_picks
+from tensorfmt.dataset.transforms.step import Context
+from tensorfmt.errors import UsageError, suggest
+from tensorfmt.formats.arrow_types import Normalizer
+from tensorfmt.formats.base import Block, fault_error
+from tensorfmt.formats.nesting import with_nulls
+from tensorfmt.formats.picks import Picker
+
+NEW_ROWS = "the new rows"
+
+
+class Transforms:
+    """Threads can share it. Nothing that the dataset names is imported."""
+
+    def __init__(
+        self, version: Version, fields: Sequence[str] | None, functions: Functions
+    ) -> None:
+        manifest = version.manifest
+        plans = {plan["name"]: FieldPlan.parse(plan) for plan in manifest.recipe["fields"]}
+        for name in set(fields or ()) - plans.keys():
+            raise UsageError(f"there is no field {name!r}", remedy=suggest(name, plans))
+        self._plans = [plans[name] for name in fields or plans]
+        self._functions, self._sources = functions, manifest.spec["source"]
+        self._names = [
+            [str(i) for i in range(names)] if isinstance(names, int) else names
+            for names in manifest.recipe["columns"]
+        ]
+        self._states = {
+            name: load_state(step, version.url, manifest.fitted[name])
+            for plan in self._plans
+            for name, step in plan.fitted_steps()
+        }
+        self.schema = pa.schema([version.schema.field(plan.name) for plan in self._plans])
+
+    def __call__(self, rows: Any, ragged: Ragged = "offsets") -> dict[str, Any]:
+        """The fields as NumPy values, stacked as the reader's batches are."""
+        return stack_batch(self.arrow(rows), ragged)
+
+    def arrow(self, rows: Any) -> pa.RecordBatch:
+        """``rows`` has the sources' columns: Arrow data, a dict of columns, or a list of dicts or
+        of lists. Cells are text as in the files, or numbers. A bad row raises an error.
+        """
+        block = _as_block(rows)
+        read, faults = {}, []
+        for plan in self._plans:
+            picked = self._pick(plan, block)
+            read[plan.name] = picked.batch.column(0)
+            faults += picked.faults
+        arrays = []
+        for plan, field in zip(self._plans, self.schema, strict=True):
+            labels = plan.labels(self._names[plan.source])
+            context = Context(plan.name, plan.salts, labels, read, self._functions, faults)
+            arrays.append(run_field(plan, context, self._states)[0])
+            if arrays[-1].type != field.type:
+                cause = f"{plan.name!r} comes out as {arrays[-1].type}, not {field.type}"
+                raise UsageError(cause, path=NEW_ROWS, remedy="Give its columns the source's type")
+        if faults:
+            first = min(faults, key=lambda fault: fault.row)
+            raise fault_error(first, NEW_ROWS, first.row, None)
+        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    def _pick(self, plan: FieldPlan, block: Block) -> Block:
+        source, pick, batch = self._sources[plan.source], plan.pick, block.batch
+        if not plan.columns:  # from the path: the rows give its text under the field's name
+            pick = pick._replace(columns=(plan.name,), dtype="string")
+        else:
+            first, names = self._names[plan.source], batch.schema.names
+            if names == [str(i) for i in range(len(first))]:
+                batch = batch.rename_columns(first)
+            else:
+                (pick,) = match_picks([pick], first, names, NEW_ROWS)
+        if source["format"] == "csv":
+            batch = _as_cells(batch, pick.dtype, source.get("missing_values", ()))
+        return Picker(batch.schema, [pick], NEW_ROWS)(Block(batch, block.faults))
+
+
+def _as_block(rows: Any) -> Block:
+    if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
+        names = dict.fromkeys(name for row in rows for name in row)
+        rows = {name: [row.get(name) for row in rows] for name in names}
+    elif isinstance(rows, Sequence):
+        rows = dict(enumerate(map(list, zip(*rows, strict=True))))
+    if isinstance(rows, Mapping):
+        rows = {str(name): _as_column(values) for name, values in rows.items()}
+    table = pa.table(rows)
+    batch = pa.record_batch([c.combine_chunks() for c in table.columns], table.column_names)
+    return Normalizer(batch.schema)(batch)
+
+
+def _as_column(values: Any) -> pa.Array:
+    if getattr(values, "ndim", 1) > 1:
+        return columns.from_numpy(values)
+    column = pa.array(values)
+    return column.cast(pa.string()) if pa.types.is_null(column.type) else column
+
+
+def _as_cells(
+    batch: pa.RecordBatch, dtype: str | None, missing_values: Sequence[str]
+) -> pa.RecordBatch:
+    """As a table's reader sees them: gaps are null, and a cell with no dtype is text."""
+    gaps, cells = pa.array(["", *missing_values]), []
+    for column in batch.columns:
+        if dtype is None and pa.types.is_integer(column.type):
+            column = column.cast(pa.string())
+        if pa.types.is_string(column.type):
+            text = column if dtype in (None, "string") else pc.ascii_trim_whitespace(column)
+            column = with_nulls(column, columns.to_numpy(pc.is_in(text, gaps)))
+        cells.append(column)
+    return pa.record_batch(cells, batch.schema.names)
+
+
+def open_transforms(
+    location: storage.Location,
+    fields: Sequence[str] | None = None,
+    functions: Functions | None = None,
+) -> Transforms:
+    """What a dataset does to its rows. ``functions`` gives the spec's own, by their names there."""
+    return Transforms(open_version(location), fields, functions or {})
