@@ -16,8 +16,9 @@ from tensorfmt.recordio.chunk_writing import ChunkWriter
 from tensorfmt.recordio.records import Records, as_bytes, binary_buffers
 
 _BLOCK_BYTES = 4 << 20
-_BLOCK_RECORDS = 1 << 16
-_OBJECT_BYTES = _BLOCK_BYTES // _BLOCK_RECORDS  # what holding a record costs beside its bytes
+_BLOCK_RECORDS = 1 << 14  # few enough to stay in the cache
+_OBJECT_BYTES = _BLOCK_BYTES // _BLOCK_RECORDS  # makes one running total enforce both limits
+_ARROW_RECORDS = 1 << 18
 
 
 class Writer:
@@ -125,8 +126,8 @@ def _blocks(records: Sequence[bytes] | pa.Array | pa.ChunkedArray | Records) -> 
         for array in records.chunks:
             yield from _blocks(array)
     elif isinstance(records, pa.Array):
-        for first in range(0, len(records) or 1, 4 * _BLOCK_RECORDS):
-            values, bounds = binary_buffers(records.slice(first, 4 * _BLOCK_RECORDS))
+        for first in range(0, len(records) or 1, _ARROW_RECORDS):
+            values, bounds = binary_buffers(records.slice(first, _ARROW_RECORDS))
             cuts = np.searchsorted(bounds, np.arange(bounds[0], bounds[-1], _BLOCK_BYTES))
             for start, stop in pairwise(sorted({0, *cuts.tolist(), len(bounds) - 1})):
                 yield Records.from_bounds(values, bounds[start : stop + 1])
