@@ -40,12 +40,18 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any, type_: Any, 
     return builder.bitcast(start, type_.as_pointer())
 
 
-@_instruction
-def load_word(_: Any, array: Any, at: Any) -> Any:
+def _load(result: Any) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, args, _WORD, 8), align=1)
+        type_, size = ir.IntType(result.bitwidth), result.bitwidth // 8
+        return builder.load(_pointer(context, builder, signature, args, type_, size), align=1)
 
-    return types.uint64(array, types.int64), generate
+    def load(_: Any, array: Any, at: Any) -> Any:
+        return result(array, types.int64), generate
+
+    return _instruction(load)
+
+
+load_word, load_pair = _load(types.uint64), _load(types.uint16)  # at any byte offset
 
 
 @_instruction

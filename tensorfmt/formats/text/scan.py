@@ -5,7 +5,8 @@ Cells are described by ``bounds``, int32 positions of separators after a leading
 """
 
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -26,10 +27,11 @@ from tensorfmt.jit import bare_kernel
 
 NEWLINE = ord("\n")
 _UNROLLED = 8
+_NOTHING = np.empty(0, np.uint8)
 
 
 class Piece(NamedTuple):
-    text: Array  # read-only uint8, valid until the next piece is asked for
+    text: Array  # read-only uint8
     offset: int  # of its first byte in the stream
 
 
@@ -41,35 +43,44 @@ def read_pieces(
     A UTF-8 byte order mark at byte 0 is dropped. A newline is added if the stream does not end
     with a separator. More than ``longest`` bytes without a separator may raise a ``DataError``.
     """
-    offset, held = stream.tell(), 0
-    buffer = columns.empty(max(size, len(BOM_UTF8)) + 1)
+    unit = "line" if separators == b"\n" else "value"
+    return cut_pieces(stream, partial(after_last, separators), unit, longest, url, size)
+
+
+def cut_pieces(
+    stream: BinaryIO, cut: Callable[[Array], int], unit: str, longest: int, url: str, size: int
+) -> Iterator[Piece]:
+    """Like ``read_pieces``, where ``cut`` tells how many bytes of a text are whole units."""
+    offset, rest = stream.tell(), _NOTHING
     while True:
-        filled = held + stream.readinto(buffer[held:-1].data)  # type: ignore[attr-defined]
+        held = len(rest)
+        buffer = columns.empty(held + max(size, held, len(BOM_UTF8)))
+        buffer[:held] = rest
+        filled = held + stream.readinto(buffer[held:].data)  # type: ignore[attr-defined]
         if filled == held:
             if held:
                 buffer[held] = NEWLINE
                 yield Piece(read_only(buffer[: held + 1]), offset)
             return
-        skip = len(BOM_UTF8) if offset == 0 and buffer[:filled][:3].tobytes() == BOM_UTF8 else 0
-        cut = _after_last(buffer[:filled], separators) or skip
-        if cut > skip:
-            yield Piece(read_only(buffer[skip:cut]), offset + skip)
-        rest = buffer[cut:filled]
-        offset, held = offset + cut, len(rest)
-        if held > longest:
-            what = "line" if separators == b"\n" else "value"
+        text = read_only(buffer[:filled])
+        if offset == 0 and text[: len(BOM_UTF8)].tobytes() == BOM_UTF8:
+            text, offset = text[len(BOM_UTF8) :], len(BOM_UTF8)
+        end = cut(text)
+        rest = text[end:].copy()
+        if end:
+            yield Piece(text[:end], offset)
+        offset += end
+        if len(rest) > longest:
             raise DataError(
-                f"a {what} is longer than {longest:,} bytes",
+                f"a {unit} is longer than {longest:,} bytes",
                 path=url,
                 place=f"byte {offset}",
                 remedy="Check the file's format, separators and line endings",
             )
-        if held > len(buffer) // 2:
-            buffer = columns.empty(2 * len(buffer))
-        buffer[:held] = rest
 
 
-def _after_last(text: Array, separators: bytes) -> int:
+def after_last(separators: bytes, text: Array) -> int:
+    """The position after the last of the separators, or 0."""
     end, window = len(text), 256
     while end:
         start = max(end - window, 0)
