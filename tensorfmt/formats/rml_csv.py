@@ -177,9 +177,9 @@ class RawReader(TensorReader):
             raise
         if width and not fits(width, shape := self.stored.shape or shape):
             raise DataError(
-                f"{lines.values // width} lines of {width} values do not fit the shape {list(shape)}",
+                f"{lines.values // width} lines of {width} values do not fit {list(shape)}",
                 path=self.source.url,
-                remedy="Correct the shape, or end each line with a comma if they are not rows",
+                remedy="Correct that shape, or end each line with a comma if they are not rows",
             )
 
     def _early_trouble(self) -> str:

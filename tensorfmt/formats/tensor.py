@@ -123,6 +123,9 @@ class TensorReader(Reader[TensorOptions]):
     @cached_property
     def count(self) -> int:
         """How many values there are, by a pass over the file."""
+        return self._count_again()
+
+    def _count_again(self) -> int:
         return sum(length for _, length in self.tally(BLOCK_BYTES))
 
     @cached_property
@@ -153,8 +156,8 @@ class TensorReader(Reader[TensorOptions]):
         count = self.known_count()
         if count is not None:
             self.shape_for(count)
-            if count > self.most_values() and not self.source.gzipped:
-                self.shape_for(self.count)
+            if not self.source.gzipped and count > self.most_values():
+                self.shape_for(self._count_again())
         return count
 
     @cached_property

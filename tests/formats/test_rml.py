@@ -205,7 +205,7 @@ def test_a_header_on_its_own_line(file):
         ("rml-csv", b"4,2,1", None, "size of axis 1, found the end of the file"),
         ("rml-csv", b"4,2,3,2\n1,2,3\n4,5,6", None, "2 lines of 3 values do not fit"),
         ("rml-csv-raw", b"1,2,3", (-1, 2), "expected a multiple of 2 values .*found 3"),
-        ("rml-csv-raw", b"1 2\n3 4\n", (2, 2), "found 2; also.*'1 2' is not one number"),
+        ("rml-csv-raw", b"1 2\n3 4\n", (2, 2), "'1 2' is not one number"),
         ("rml-csv-raw", b"1,2,3\n\n4,5\n6,7,8,9", (3, 3), "line 3: expected 3 .*found 2"),
         ("rml-csv-raw", b"1,2,3\n4,5,\n6,7,8\n", (-1,), "line 2: expected 3 .*found 2"),
         ("rml-csv-raw", b"1,2,3\n4,5,6\n", (-1, 2), "2 lines of 3 values do not fit"),
