@@ -1,7 +1,7 @@
 """Reads and checks MultiSlot text."""
 
 from collections.abc import Sequence
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from tensorfmt.formats.slot_text import Labelled, SlotTextOptions, SlotTextReade
 from tensorfmt.formats.text.tokens import Tokens, padded_copy, parse_spans, tokenize
 from tensorfmt.formats.token_files import line_pieces, no_number, token_faults
 from tensorfmt.jit import bare_kernel
-from tensorfmt.recordio.dialect import Readable
 from tensorfmt.slots.packing import FLOAT
 
 _ABSENT, _NO_COUNT, _ZERO_COUNT, _SHORT, _SURPLUS = range(1, 6)
@@ -38,7 +37,7 @@ def _follow_counts(
         while slot < slots and at < end:
             count = 0
             for position in range(spans[at, 0] + 1, spans[at, 1]):
-                digit = np.int64(text[position]) - _DIGIT_0
+                digit = text[position] - _DIGIT_0
                 problem = problem if 0 <= digit <= 9 else _NO_COUNT
                 count = min(10 * count + (digit & 15), end)
             if not problem and not 0 < count < end - at:
@@ -101,14 +100,14 @@ class MultiSlotReader(SlotTextReader[SlotTextOptions]):
 class _FromStart:
     """A stream that can only be read, as ``read_pieces`` wants it."""
 
-    def __init__(self, stream: Readable) -> None:
+    def __init__(self, stream: Any) -> None:
         self.readinto = stream.readinto
 
     def tell(self) -> int:
         return 0
 
 
-def check_multislot(stream: Readable, url: str, slot_count: int) -> int:
+def check_multislot(stream: BinaryIO, url: str, slot_count: int) -> int:
     """Check that each line has these slots, all of them numbers, and count the lines."""
     rows, names = 0, _usual_names(slot_count)
     for text, _ in line_pieces(cast(BinaryIO, _FromStart(stream)), url):

@@ -71,7 +71,7 @@ def _look_up(
     for i in range(len(bounds) - 1):
         table[_place_of(names, bounds[i], bounds[i + 1], names, bounds, table)] = i
     for i in range(len(spans)):
-        start, end = np.int64(spans[i, 0]) + 1, np.int64(spans[i, 1])
+        start, end = spans[i, 0] + 1, spans[i, 1]
         labels[i] = table[_place_of(text, start, end, names, bounds, table)]
 
 

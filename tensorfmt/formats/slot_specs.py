@@ -33,10 +33,11 @@ class SlotSpec(NamedTuple):
 
 
 def field_for(schema: pa.Schema, spec: SlotSpec) -> pa.Field:
-    if spec.name not in schema.names:
+    positions = schema.get_all_field_indices(spec.name)
+    if not positions:
         cause = "there is no such field"
         raise UsageError(cause, place=spec.name, remedy=suggest(spec.name, schema.names))
-    if schema.names.count(spec.name) > 1:
+    if len(positions) > 1:
         raise UsageError("several fields have this name", place=spec.name, remedy="Rename one")
     return schema.field(spec.name)
 

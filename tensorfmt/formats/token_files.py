@@ -135,7 +135,19 @@ def runs_of(tokens: Tokens, cells_in_a_row: int) -> Iterator[Tokens]:
 
 def steps_to_write(batches: Iterable[pa.RecordBatch], width: int) -> Iterator[pa.RecordBatch]:
     """Small enough to stay cached while they are spelled, but larger with many columns to visit."""
-    return rebatched(batches, min(max(width << 15, 1 << 20), 8 << 20))
+    size = min(max(width << 14, 1 << 20), 8 << 20)
+    waiting, gathered = [], 0
+    for batch in filter(len, batches):
+        steps = -(-(weight := max(batch.nbytes, 1)) // size)
+        rows = -(-len(batch) // steps)
+        for at in range(0, len(batch), rows):
+            waiting.append(batch.slice(at, rows))
+            gathered += weight // steps
+            if gathered >= size // 2:
+                yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+                waiting, gathered = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def refuse_unless_flat(field: pa.Field, format_: str) -> None:

@@ -12,7 +12,7 @@ from tensorfmt.recordio.memory import frozen
 from tensorfmt.recordio.records import Records, follow_lengths
 from tensorfmt.slots.buffers import IVector, PaddleBuf
 from tensorfmt.slots.header import Header, Slot, SlotType
-from tensorfmt.slots.scan import layout_of_batch
+from tensorfmt.slots.scan import AT, COUNT, layout_of_batch
 from tensorfmt.storage import Bytes
 
 END_MARKER = bytes(4)
@@ -72,8 +72,10 @@ def _decode_slot(slot: Slot, data: Array, parts: list[list[int]], tables: bool) 
         found = SlotData(values, words(at, entries), words(first, count))
     if not tables:
         return found
-    inner = words(*subsequences) if subsequences[0] else None
-    return found._replace(sequence_starts=words(*sequences), subsequence_starts=inner)
+    inner = words(subsequences[AT], subsequences[COUNT]) if subsequences[AT] else None
+    return found._replace(
+        sequence_starts=words(sequences[AT], sequences[COUNT]), subsequence_starts=inner
+    )
 
 
 def decode_batch(header: Header, data: Bytes | PaddleBuf) -> Batch:

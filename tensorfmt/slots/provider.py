@@ -23,6 +23,9 @@ class SlotProvider:
     ``window`` bytes of them. ``seed`` is for callers, such as Paddle, that give ``shuffle`` none.
     """
 
+    _held: pa.RecordBatch  # the rest of the last run
+    _runs: Iterator[pa.RecordBatch] | None
+
     def __init__(
         self, *batch_files: storage.Location, seed: int | None = None, window: int = 64 << 20
     ) -> None:
@@ -78,7 +81,6 @@ class SlotProvider:
     def reset(self) -> None:
         """Start again, in the same order."""
         self._held = no_rows(self._schema)
-        self._runs: Iterator[pa.RecordBatch] | None
         if self._seed is None or self._pass is None:
             self._runs = (f.rows(chunk, self._schema) for f in self._files for chunk in f.chunks())
         else:

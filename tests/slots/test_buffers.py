@@ -100,3 +100,15 @@ def test_types_convert_by_meaning_not_by_number():
         assert member.of(member.to_numpy()) is member.of(member.to_arrow()) is member
     for unsupported in np.float64, pa.string(), PaddleDType.INT8, PD_DataType.UNKDTYPE, 1, ">i4":
         assert code_of(PD_DataType.of, unsupported) == ErrorCode.NOT_SUPPORTED
+
+
+@pytest.mark.slow
+def test_paddle_takes_a_vector_by_dlpack():
+    import paddle
+
+    memory = np.arange(3, dtype=np.int32)
+    tensor = paddle.from_dlpack(IVector(memory, copy=False))
+    memory[0] = 9
+    assert tensor.tolist() == [9, 1, 2]
+    read_only = IVector(np.frombuffer(words(4, 5), np.int32), copy=False)
+    assert paddle.from_dlpack(read_only).tolist() == [4, 5]
