@@ -148,7 +148,8 @@ class CsvReader(Reader[CsvOptions]):
         sample = self.source.read(start, start + _SAMPLE_BYTES)
         used = len(sample)
         if self.source.gzipped:
-            with suppress(isal_zlib.error):  # reading reports it
+            # Damage is left for reading to report.
+            with suppress(isal_zlib.error):  # type: ignore[arg-type]
                 unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
                 sample = unpacker.decompress(sample, 16 * _SAMPLE_BYTES)
                 used -= len(unpacker.unconsumed_tail) + len(unpacker.unused_data)

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.csv_split import CR, SPACE, TAB, Grid
-from tensorfmt.formats.text.machine import load_word, read_only, store
+from tensorfmt.formats.text.machine import read_only
 from tensorfmt.jit import bare_inline, bare_kernel
 
 NO_GAPS = np.empty(0, bool)
@@ -49,18 +50,18 @@ def find_gaps(cells: Cells, markers: Sequence[str]) -> Array:
     words = [word for marker in markers if (word := marker.strip(" \t").encode())]
     gaps = columns.empty(cells.rows * cells.width, bool)
     lengths = np.array([len(word) for word in words], np.int64)
-    _find_gaps(*cells, np.frombuffer(b"".join(words), np.uint8), lengths, gaps)
+    _find_gaps(cells, np.frombuffer(b"".join(words), np.uint8), lengths, gaps)
     return gaps
 
 
 def gather(cells: Cells, gaps: Array = NO_GAPS, filler: bytes = b"") -> tuple[pa.Array, list[int]]:
     """The cells as strings, with ``filler`` in the gaps, and those that are not UTF-8."""
     offsets = columns.empty(cells.rows * cells.width + 1, np.int32)
-    size = _measure(*cells, gaps, len(filler), offsets)
+    size = _measure(cells, gaps, len(filler), offsets)
     if size >= 1 << 31:
         raise OverflowError
-    data = columns.empty(size + 8)
-    _copy(*cells, gaps, np.frombuffer(filler, np.uint8), offsets, data)
+    data = columns.empty(size + SLACK)
+    _copy(cells, gaps, np.frombuffer(filler, np.uint8), offsets, data)
     data = data[:size]
     strings = columns.from_text_buffers(offsets, data, pa.string())
     try:
@@ -84,9 +85,10 @@ def _blank_out_invalid(offsets: Array, data: Array) -> list[int]:
 
 
 @bare_inline
-def _span(text: Array, bounds: Array, crlf: bool, cell: int) -> tuple[int, int]:
-    start, end = bounds[np.uint64(cell)] + 1, bounds[np.uint64(cell + 1)] + 0
-    return start, end - 1 if crlf and end > start and text[end - 1] == CR else end
+def _span(cells: Cells, row: int, column: int) -> tuple[int, int]:
+    cell = row * cells.stride + column * cells.step
+    start, end = cells.bounds[np.uint64(cell)] + 1, cells.bounds[np.uint64(cell + 1)]
+    return start, end - (cells.crlf and end > start and cells.text[end - 1] == CR)
 
 
 @bare_inline
@@ -106,77 +108,33 @@ def _is_marker(text: Array, start: int, end: int, words: Array, lengths: Array) 
 
 
 @bare_kernel
-def _find_gaps(
-    text: Array,
-    bounds: Array,
-    crlf: bool,
-    rows: int,
-    stride: int,
-    width: int,
-    step: int,
-    words: Array,
-    lengths: Array,
-    gaps: Array,
-) -> None:
-    for row in range(rows):
-        for column in range(width):
-            start, end = _span(text, bounds, crlf, row * stride + column * step)
-            marked = len(lengths) > 0 and _is_marker(text, start, end, words, lengths)
-            gaps[np.uint64(row * width + column)] = marked | (start == end)
+def _find_gaps(cells: Cells, words: Array, lengths: Array, gaps: Array) -> None:
+    for row in range(cells.rows):
+        for column in range(cells.width):
+            start, end = _span(cells, row, column)
+            marked = len(lengths) > 0 and _is_marker(cells.text, start, end, words, lengths)
+            gaps[np.uint64(row * cells.width + column)] = marked | (start == end)
 
 
 @bare_kernel
-def _measure(
-    text: Array,
-    bounds: Array,
-    crlf: bool,
-    rows: int,
-    stride: int,
-    width: int,
-    step: int,
-    gaps: Array,
-    filled: int,
-    offsets: Array,
-) -> int:
+def _measure(cells: Cells, gaps: Array, filled: int, offsets: Array) -> int:
     size = offsets[0] = 0
-    for row in range(rows):
-        for column in range(width):
-            start, end = _span(text, bounds, crlf, row * stride + column * step)
-            index = row * width + column
+    for row in range(cells.rows):
+        for column in range(cells.width):
+            start, end = _span(cells, row, column)
+            index = row * cells.width + column
             size += filled if len(gaps) and gaps[np.uint64(index)] else end - start
             offsets[np.uint64(index + 1)] = size
     return size
 
 
 @bare_kernel
-def _copy(
-    text: Array,
-    bounds: Array,
-    crlf: bool,
-    rows: int,
-    stride: int,
-    width: int,
-    step: int,
-    gaps: Array,
-    filler: Array,
-    offsets: Array,
-    data: Array,
-) -> None:
-    for row in range(rows):
-        for column in range(width):
-            start, end = _span(text, bounds, crlf, row * stride + column * step)
-            index = np.uint64(row * width + column)
-            to = offsets[index]
+def _copy(cells: Cells, gaps: Array, filler: Array, offsets: Array, data: Array) -> None:
+    for row in range(cells.rows):
+        for column in range(cells.width):
+            index = np.uint64(row * cells.width + column)
             if len(gaps) and gaps[index]:
-                for at in range(len(filler)):
-                    data[to + at] = filler[at]
-            elif end + 8 <= len(text):
-                # Whole words run past the cell, and the next cell overwrites the excess.
-                store(data, to, load_word(text, start))
-                at = 8
-                while at < end - start:
-                    store(data, to + at, load_word(text, start + at))
-                    at += 8
+                copy_bytes(filler, 0, len(filler), data, offsets[index])
             else:
-                for at in range(end - start):
-                    data[to + at] = text[start + at]
+                start, end = _span(cells, row, column)
+                copy_bytes(cells.text, start, end, data, offsets[index])

@@ -8,13 +8,17 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.csv_head import DELIMITERS
-from tensorfmt.formats.csv_split import LF
-from tensorfmt.formats.text.machine import load_word, store
+from tensorfmt.formats.csv_split import CR, LF, SPACE
+from tensorfmt.formats.text.machine import LANES, equal_bits, trailing_zeros
 from tensorfmt.jit import bare_inline, bare_kernel
 
 _QUOTE = ord('"')
-_AT_AN_END, _ANYWHERE = 1, 3  # where in a cell a byte calls for quotes
+_BOM_START = 0xEF
+# Every usual delimiter is quoted, so that no reader that is set to one of them splits the cell.
+_COMMA, _SEMICOLON, _TAB, _BAR = DELIMITERS.encode()
+_PADDING = pa.array([" " * LANES])  # lets the kernel look past the last cell
 
 
 class Part(NamedTuple):
@@ -25,30 +29,44 @@ class Part(NamedTuple):
 
 
 def join_lines(parts: Sequence[Part], rows: int, width: int, delimiter: str) -> Array:
-    offsets, data = columns.text_buffers(pa.concat_arrays([part.texts for part in parts]))
-    special = np.zeros(256, np.uint8)
-    special[[ord(" "), 0xEF]] = _AT_AN_END  # the latter starts a byte order mark
-    # Other delimiters too, so that no reader that is set to one of them splits the cell.
-    special[list(f'"\r\n{DELIMITERS}{delimiter}'.encode())] = _ANYWHERE
+    texts = pa.concat_arrays([*(part.texts for part in parts), _PADDING])
+    offsets, data = columns.text_buffers(texts)
     cells = np.array([part.cells for part in parts], np.int64)
-    out = columns.empty(2 * len(data) + 3 * len(offsets) + 2 * rows + 8)
-    return out[: _join(offsets, data, cells, rows, width, ord(delimiter), special, out)]
+    out = columns.empty(2 * len(data) + 3 * len(offsets) + 2 * rows + SLACK)
+    return out[: _join(offsets, data, cells, rows, width, ord(delimiter), out)]
 
 
 @bare_inline
-def _write_cell(data: Array, start: int, end: int, special: Array, out: Array, size: int) -> int:
-    found = 0
-    for at in range(end - start):
-        byte = out[np.uint64(size + at)] = data[np.uint64(start + at)]
-        found |= special[byte]
-    if found != _ANYWHERE and not (found and special[data[start]] | special[data[end - 1]]):
-        return size + end - start
+def _span(offsets: Array, index: int) -> tuple[int, int]:
+    return offsets[np.uint64(index)], offsets[np.uint64(index + 1)]
+
+
+@bare_inline
+def _needs_quotes(data: Array, start: int, end: int, delimiter: int) -> bool:
+    first, last = data[np.uint64(start)], data[np.uint64(max(start, end - 1))]
+    needed: bool = (end > start) & ((first == SPACE) | (first == _BOM_START) | (last == SPACE))
+    while start < end and not needed:
+        marks = equal_bits(data, start, delimiter)
+        for byte in (_QUOTE, LF, CR, _COMMA, _SEMICOLON, _TAB, _BAR):
+            marks |= equal_bits(data, start, byte)
+        needed = trailing_zeros(marks) < min(end - start, LANES)
+        start += LANES
+    return needed
+
+
+@bare_inline
+def _write_quoted(data: Array, start: int, end: int, out: Array, size: int) -> int:
     out[size] = _QUOTE
-    for at in range(start, end):
-        out[np.uint64(size + 1)] = out[np.uint64(size + 2)] = data[np.uint64(at)]
-        size += 1 + (data[np.uint64(at)] == _QUOTE)
-    out[size + 1] = _QUOTE
-    return size + 2
+    size += 1
+    while start < end:
+        plain = trailing_zeros(equal_bits(data, start, _QUOTE))
+        stop = min(start + min(plain + 1, LANES), end)
+        size = copy_bytes(data, start, stop, out, size)
+        out[np.uint64(size)] = _QUOTE
+        size += start + plain + 1 == stop
+        start = stop
+    out[size] = _QUOTE
+    return size + 1
 
 
 @bare_kernel
@@ -59,7 +77,6 @@ def _join(
     rows: int,
     width: int,
     delimiter: int,
-    special: Array,
     out: Array,
 ) -> int:
     size = 0
@@ -68,17 +85,19 @@ def _join(
         for part in range(len(cells)):
             count = cells[part]
             for index in range(first + row * count, first + (row + 1) * count):
-                size = _write_cell(data, offsets[index], offsets[index + 1], special, out, size)
+                start, end = (
+                    np.int64(offsets[np.uint64(index)]),
+                    np.int64(offsets[np.uint64(index + 1)]),
+                )
+                if _needs_quotes(data, start, end, delimiter):
+                    size = _write_quoted(data, start, end, out, size)
+                else:
+                    size = copy_bytes(data, start, end, out, size)
                 out[size] = delimiter
                 size += 1
             if count == 0:
-                start, end, at = offsets[first + row], offsets[first + row + 1], 0
-                while at < end - start and start + at + 8 <= len(data):
-                    store(out, size + at, load_word(data, start + at))
-                    at += 8
-                for rest in range(at, end - start):
-                    out[size + rest] = data[start + rest]
-                size += end - start
+                start, end = _span(offsets, first + row)
+                size = copy_bytes(data, start, end, out, size)
             first += rows * max(count, 1)
         if size - line == width:  # nothing but delimiters, which readers may take for no row
             out[size] = out[size + 1] = delimiter

@@ -11,15 +11,14 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.text import scan
 from tensorfmt.formats.text.machine import (
     LANES,
     at_most_bits,
     count_ones,
     equal_bits,
-    load_word,
     read_only,
-    store,
     trailing_zeros,
 )
 from tensorfmt.jit import bare_inline, bare_kernel
@@ -87,7 +86,7 @@ def _copied(text: Array, dialect: Dialect) -> Grid:
 
 
 def _space(text: Array, cells: int) -> tuple[Array, Array]:
-    return columns.empty(len(text) + cells + 8), columns.empty(cells + 1, np.int32)
+    return columns.empty(len(text) + cells + SLACK), columns.empty(cells + 1, np.int32)
 
 
 def _walk(text: Array, dialect: Dialect, final: bool) -> tuple[int, int, int]:
@@ -165,22 +164,17 @@ def _count_lines(text: Array, delimiter: int) -> tuple[int, int]:
 
 
 @bare_inline
-def _copy_until(text: Array, at: int, out: Array, size: int, one: int, other: int) -> int:
-    """Copy up to the next CR, LF or one of two bytes, and say where that is."""
+def _find_stop(text: Array, at: int, one: int, other: int) -> int:
+    """Where the next CR, LF or one of two other bytes is."""
     while at + LANES <= len(text):
         stops = equal_bits(text, at, one) | equal_bits(text, at, other)
-        length = trailing_zeros(stops | equal_bits(text, at, LF) | equal_bits(text, at, CR))
-        store(out, size, load_word(text, at))
-        for step in range(8, length, 8):
-            store(out, size + step, load_word(text, at + step))
-        if length < LANES:
-            return at + length
+        stops |= equal_bits(text, at, LF) | equal_bits(text, at, CR)
+        if stops:
+            found: int = at + trailing_zeros(stops)
+            return found
         at += LANES
-        size += LANES
     while not (text[at] == one or text[at] == other or text[at] == LF or text[at] == CR):
-        out[size] = text[at]
         at += 1
-        size += 1
     return at
 
 
@@ -196,8 +190,8 @@ def _copy_row(
         quoted = text[opening] == to.quote
         at = opening + 1 if quoted else at
         while True:
-            stop = _copy_until(text, at, out, size, quote, quote if quoted else to.delimiter)
-            size += stop - at
+            stop = _find_stop(text, at, quote, quote if quoted else to.delimiter)
+            size = copy_bytes(text, at, stop, out, size)
             at = stop
             if not quoted:
                 break

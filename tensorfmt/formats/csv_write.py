@@ -18,7 +18,7 @@ from tensorfmt.formats.text.numbers import parse_strings
 from tensorfmt.formats.text.write import spell, to_strings
 
 _MOST_CELLS = limits.MAX_LINE_BYTES // 32  # no number is longer, so such a row can be read
-_ROWS_WORTH_A_CALL = 4096
+_ROWS_WORTH_A_CALL = 16_384
 _FORMULA_STARTS = np.isin(np.arange(256), list(b"=+-@\t\r"))
 
 _Place = Callable[[int], str]  # names the place of a column's item

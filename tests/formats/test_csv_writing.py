@@ -12,6 +12,10 @@ from tensorfmt.formats.base import Pick
 from tests.formats import files
 from tests.formats.tables import read, reader
 
+CELLS = st.text('a=1 ,;\t"\n\r\ufeffé', max_size=4) | st.builds(
+    lambda length, rest: "a" * length + rest, st.integers(60, 66), st.text('a",', max_size=4)
+)
+
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
@@ -55,7 +59,7 @@ def test_numbers_read_back_exactly(written, name):
     assert np.array_equal(np.vstack([columns.to_numpy(b[0]) for b in table.batches()]), values)
 
 
-@given(st.integers(1, 3), st.lists(st.text('a=1 ,;\t"\n\r\ufeffé', max_size=4)), st.booleans())
+@given(st.integers(1, 3), st.lists(CELLS), st.booleans())
 def test_text_reads_back_exactly(written, width, cells, header):
     rows = [cells[at : at + width] for at in range(0, len(cells) - width + 1, width)]
     data = {f"c,{i}": pa.array([row[i] for row in rows], pa.string()) for i in range(width)}
