@@ -124,7 +124,7 @@ def _dim(field: pa.Field, spec: SlotSpec) -> int:
     if spec.dim is None:
         cause, remedy = (
             f"this {spec.kind} slot needs a dim",
-            f'State dim, the largest id plus one (in convert: slots="{spec.name}:{spec.kind}:10")',
+            f"State dim, the largest id plus one (in convert: --write slots={spec.name}:{spec.kind}:N)",
         )
     elif not 0 <= spec.dim <= MAX_DIM:
         cause = f"dim is {spec.dim}, and a slot holds ids from 0 to {MAX_DIM - 1:,}"
@@ -169,7 +169,7 @@ def id_faults(
 
 
 def _inexact(text: str) -> tuple[str, str]:
-    remedy = 'State dtype = "float32" to round it, or correct the value'
+    remedy = 'To round it, state dtype = "float32" (in convert: --cast NAME=float32)'
     return f"a slot's float32 cannot hold {text} exactly", remedy
 
 
