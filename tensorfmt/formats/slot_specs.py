@@ -124,7 +124,7 @@ def _dim(field: pa.Field, spec: SlotSpec) -> int:
     if spec.dim is None:
         cause, remedy = (
             f"this {spec.kind} slot needs a dim",
-            f"State dim, the largest id plus one (in convert: --write slots={spec.name}:{spec.kind}:N)",
+            f"State dim, one above any id (in convert: --write slots={spec.name}:{spec.kind}:N)",
         )
     elif not 0 <= spec.dim <= MAX_DIM:
         cause = f"dim is {spec.dim}, and a slot holds ids from 0 to {MAX_DIM - 1:,}"
