@@ -8,9 +8,11 @@ from typing import Any
 import pyarrow as pa
 
 from tensorfmt import storage
+from tensorfmt.columns import fixed_layout
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats import registry
-from tensorfmt.formats.base import Rows, Target
+from tensorfmt.formats.base import Block, Pick, Rows, Target
+from tensorfmt.formats.picks import Picker
 from tensorfmt.formats.sharding import ShardLimits, Writer, existing_parts, write_parts
 from tensorfmt.formats.sources import Cast, Sources, find_sources, open_rows, rows_of
 from tensorfmt.parallel import cores
@@ -46,7 +48,7 @@ def convert(
     """
     url = storage.normalize(dst)
     name = target_format or registry.name_for(url, "--to")
-    writer = _writer(name, write or {}, url)
+    writer = writer_named(name, write or {}, url)
     limits = ShardLimits.parse({"shard_rows": shard_rows, "shard_size": shard_size})
     sharded = bool(limits.shard_rows or limits.shard_size)
     sources = [match.file for match in find_sources(src)]
@@ -58,6 +60,8 @@ def convert(
     _check_replaceable(old, sources, overwrite)
 
     rows = rows_of(sources, source_format, read, cores(), columns=columns, cast=cast)
+    if name.startswith("rml-") or suffix == ".npy":
+        rows = _as_one_tensor(rows)
     counter = _Counter(rows.batches)
     rows = rows._replace(batches=counter)
     if sharded:
@@ -70,6 +74,16 @@ def convert(
     return Conversion(counter.rows, tuple(url for url, _ in files), sum(size for _, size in files))
 
 
+def _as_one_tensor(rows: Rows) -> Rows:
+    """A table of numbers of one type as a matrix. Other rows are left for the writer to judge."""
+    types = rows.schema.types
+    layout = fixed_layout(types[0]) if types else None
+    if len(types) < 2 or len(set(types)) > 1 or not (layout and layout[1] == ()):
+        return rows
+    picker = Picker(rows.schema, [Pick("tensor", (range(len(types)),), nullable=True)], "")
+    return Rows(picker.schema, (picker(Block(batch)).batch for batch in rows.batches), rows.count)
+
+
 class _Counter:
     def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
         self._batches, self.rows = batches, 0
@@ -80,7 +94,7 @@ class _Counter:
             yield batch
 
 
-def _writer(name: str, options: Mapping[str, Any], url: str) -> Writer:
+def writer_named(name: str, options: Mapping[str, Any], url: str) -> Writer:
     format_ = registry.load(name)
     if (write := format_.writer) is None:
         raise UsageError(f"{name} can only be read", path=url, remedy="Choose another format")

@@ -1,6 +1,7 @@
 """The rows of one or many files of any format, as one stream."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple, TypeAlias
@@ -10,9 +11,10 @@ import pyarrow as pa
 from tensorfmt import storage
 from tensorfmt.errors import DataError, NotFoundError, UsageError, suggest
 from tensorfmt.formats import registry
-from tensorfmt.formats.base import Block, Pick, Reader, Rows, good_batches
+from tensorfmt.formats.base import Block, Format, Pick, Reader, Rows, good_batches
 from tensorfmt.formats.picks import Picker, positions
 from tensorfmt.formats.schema import describe, form_of
+from tensorfmt.settings import Settings
 
 Sources: TypeAlias = storage.Location | Iterable[storage.Location]
 Cast: TypeAlias = str | Mapping[str, str] | None
@@ -43,6 +45,19 @@ def _format_of(files: Sequence[storage.File]) -> str:
             cause = f"this is named as {name}, but {files[0].url} as {first}"
             raise UsageError(cause, path=file.url, remedy="Narrow the pattern to one format")
     return first
+
+
+def read_settings(format_: Format, options: Mapping[str, Any]) -> Settings:
+    """Checked options. A command line gives a list as text, such as ``shape=-1,28,28``."""
+    given = dict(options)
+    for key, field in format_.read_options.model_fields.items():
+        if isinstance(text := given.get(key), str) and "tuple[" in str(field.annotation):
+            given[key] = text.split(",") if text else []
+            if key == "shape":
+                given[key] = [
+                    int(a) if re.fullmatch(r" *-?\d{1,19} *", a) else a for a in given[key]
+                ]
+    return format_.read_options.parse(given, place="read")
 
 
 class _Choice(NamedTuple):
@@ -131,7 +146,7 @@ def rows_of(
 ) -> Rows:
     """The files' rows end to end. Their schemas are compared before any row is read."""
     format_ = registry.load(format or _format_of(files))
-    settings = format_.read_options.parse(options or {}, place="read")
+    settings = read_settings(format_, options or {})
     choice = _Choice([columns] if isinstance(columns, str) else columns or None, cast)
     first = format_.reader(storage.Input(files[0]), settings, threads)
 

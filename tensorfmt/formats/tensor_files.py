@@ -14,7 +14,8 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats import registry, shapes
 from tensorfmt.formats.base import BLOCK_BYTES, Reader, Rows, Target
-from tensorfmt.formats.convert import _writer
+from tensorfmt.formats.convert import writer_named
+from tensorfmt.formats.packed_columns import PackedColumnsReader
 from tensorfmt.formats.tensor import RANK_0, TensorOptions, TensorReader
 from tensorfmt.formats.tensor_writing import arrays_of, layout_of, whole_shape
 from tensorfmt.parallel import cores
@@ -36,9 +37,8 @@ def read_tensor(
     format_ = registry.load(format or registry.name_for(url, "`format`"))
     given = {"dtype": _name_of(dtype), "shape": _axes_of(shape)}
     stated = {key: value for key, value in given.items() if value is not None}
-    if issubclass(format_.reader, TensorReader):
-        settings = format_.read_options.parse(options | stated, path=url)
-        assert isinstance(settings, TensorOptions)
+    if issubclass(format_.reader, TensorReader | PackedColumnsReader):
+        settings: Any = format_.read_options.parse(options | stated, path=url)
         return format_.reader(storage.open_input(url), settings, cores()).array()
     wanted = TensorOptions.parse(stated, path=url)
     if wanted.dtype and "dtype" in format_.read_options.model_fields:
@@ -86,7 +86,7 @@ def write_tensor(
 ) -> None:
     """Write an array, whose first axis counts rows. The file appears whole or not at all."""
     url = storage.normalize(url)
-    write = _writer(format or registry.name_for(url, "`format`"), options, url)
+    write = writer_named(format or registry.name_for(url, "`format`"), options, url)
     rows = _rows_of(np.asanyarray(x), url)
     with ExitStack() as files:
         write(Target(url, files, overwrite), rows)

@@ -188,3 +188,20 @@ def test_batches_are_cut_by_their_rows_alone():
     assert list(map(len, whole)) == list(map(len, pieces))
     assert len(whole) > 3
     assert pa.concat_batches(pieces).equals(batch)
+
+
+def test_number_columns_of_one_type_become_one_tensor():
+    convert(arrow("a.arrow", x=[1, 2], y=[3, 4]), "b.npy")
+    assert np.load("b.npy").tolist() == [[1, 3], [2, 4]]
+    with pytest.raises(DataError, match="one column"):
+        convert(arrow("a.arrow", x=[1], y=[0.5]), "c.npy")
+    with pytest.raises(DataError, match="row 2"):
+        convert(arrow("a.arrow", x=[1, 2], y=[3, None]), "c.bin")
+
+
+def test_a_shape_can_be_text():
+    np.arange(6, dtype="u1").tofile("a.bin")
+    convert("a.bin", "b.npy", read={"dtype": "uint8", "shape": "-1, 3"})
+    assert np.load("b.npy").shape == (2, 3)
+    with pytest.raises(UsageError, match="shape"):
+        convert("a.bin", "c.npy", read={"dtype": "uint8", "shape": "2x3"})
