@@ -85,15 +85,12 @@ def _join(
         for part in range(len(cells)):
             count = cells[part]
             for index in range(first + row * count, first + (row + 1) * count):
-                start, end = (
-                    np.int64(offsets[np.uint64(index)]),
-                    np.int64(offsets[np.uint64(index + 1)]),
-                )
+                start, end = _span(offsets, index)
                 if _needs_quotes(data, start, end, delimiter):
                     size = _write_quoted(data, start, end, out, size)
                 else:
                     size = copy_bytes(data, start, end, out, size)
-                out[size] = delimiter
+                out[np.uint64(size)] = delimiter
                 size += 1
             if count == 0:
                 start, end = _span(offsets, first + row)

@@ -18,7 +18,7 @@ from tensorfmt.formats.text.numbers import parse_strings
 from tensorfmt.formats.text.write import spell, to_strings
 
 _MOST_CELLS = limits.MAX_LINE_BYTES // 32  # no number is longer, so such a row can be read
-_ROWS_WORTH_A_CALL = 16_384
+_ROWS_WORTH_A_CALL = 8192
 _FORMULA_STARTS = np.isin(np.arange(256), list(b"=+-@\t\r"))
 
 _Place = Callable[[int], str]  # names the place of a column's item
@@ -131,8 +131,9 @@ class _Lines:
         if self._options.formulas == "keep" or not len(data):
             return texts
         starts = offsets[:-1]
-        risky = _FORMULA_STARTS.take(data.take(starts, mode="clip")) & (offsets[1:] > starts)
-        if len(found := np.flatnonzero(risky)):
+        found = np.flatnonzero(_FORMULA_STARTS.take(data.take(starts, mode="clip")))
+        if len(found):
+            found = found[offsets[found + 1] > starts[found]]
             found = found[_no_numbers(texts.take(found))]
         if not len(found):
             return texts
