@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorfmt.columns import Array, Shape
+from tensorfmt.formats.text.cell import is_blank
 from tensorfmt.formats.text.machine import LANES, count_ones, equal_bits, trailing_zeros
-from tensorfmt.formats.text.parser import is_blank
 from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.jit import bare_inline, bare_kernel
 

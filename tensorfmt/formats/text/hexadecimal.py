@@ -4,6 +4,7 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.formats.text.cell import is_blank
 from tensorfmt.formats.text.machine import (
     LANES,
     count_ones,
@@ -13,7 +14,6 @@ from tensorfmt.formats.text.machine import (
     store,
 )
 from tensorfmt.formats.text.numbers import BLANKS
-from tensorfmt.formats.text.parser import is_blank
 from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.jit import bare_kernel
 

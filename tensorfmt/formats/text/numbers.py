@@ -18,9 +18,9 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.errors import excerpt
 from tensorfmt.formats.text import parser
+from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.formats.text.encodings import Encoding, encoding_of
 from tensorfmt.formats.text.machine import read_only
-from tensorfmt.formats.text.parser import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
 BLANKS = b" \t\r\n"

@@ -1,77 +1,63 @@
 """The kernel behind ``numbers``: cells to bit patterns.
 
-Cells go through in runs. Short plain decimals take loops without branches, which the compiler
-vectorises. Every other cell takes ``_parse_any``, which proves its rounding or says ``UNSURE``.
-All the steps are in this file so that Numba's cache notices edits to them.
+Cells go through in runs, by loops without branches that the compiler vectorises. While many cells
+are left, a run is tried as bare digits, as short decimals, then as long ones with exponents. The
+rest go one at a time.
+Numba's cache does not notice edits to ``cell`` or ``machine``: touch this file after one.
 """
 
 import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.text.encodings import (
-    BOOL,
-    FLOAT,
-    LEAST_POWER,
-    LOG2_TEN,
-    MOST_POWER,
-    POWERS,
-    TENS,
-    Encoding,
+from tensorfmt.formats.text.cell import (
+    GOOD,
+    Word,
+    eight_digits,
+    non_digits,
+    parse_any,
+    to_magnitude,
+    with_sign,
 )
-from tensorfmt.formats.text.machine import (
-    bits_of,
-    leading_zeros,
-    load_word,
-    multiply_high,
-    store,
-    trailing_zeros,
-)
+from tensorfmt.formats.text.encodings import FLOAT, Encoding
+from tensorfmt.formats.text.machine import bits_of, load_word, store
 from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.limits import MAX_NUMBER_BYTES
 
-GOOD, UNSURE, EMPTY, MALFORMED, UNFIT = range(5)  # a cell's status
-
-Word = np.uint64
 _RUN = 256
-_ZERO, _ONE, _TEN, _ALL = Word(0), Word(1), Word(10), Word(2**64 - 1)
-_EACH_BYTE = 0x0101010101010101
-_ZEROS, _PAST_NINE, _TOP_BITS = (Word(byte * _EACH_BYTE) for byte in (0x30, 0x76, 0x80))
-_PLUS, _MINUS, _POINT, _DIGIT_0, _LOWER_CASE, _E, _X = b"+-.0 ex"
-_NAN, _INF, _INFINITY, _TRUE, _FALSE = (
-    Word(int.from_bytes(name)) for name in (b"nan", b"inf", b"infinity", b"true", b"false")
-)
+_REACH = 32  # how far before a cell's end the loops may read
+# The rows of the workspace. A scale of 0 marks a cell that has no bits yet.
+_ENDS, _LENGTHS, _BITS, _SCALES, _EXPONENTS, _SUFFIXES, _UPPERS = _ROWS = range(7)
+_ZERO, _ONE, _ALL = Word(0), Word(1), Word(2**64 - 1)
+_ZEROS = Word(int.from_bytes(b"0" * 8))
+_PLUS, _MINUS, _POINT, _DIGIT_0, _LOWER_CASE, _E = b"+-.0 e"
 
 
 @bare_inline
-def _non_digits(digits: Word) -> Word:
-    """The top bit of each byte above 9. Bytes after the first of those may be marked wrongly."""
-    return ((digits + _PAST_NINE) | digits) & _TOP_BITS
+def _byte_from_end(word: Word, place: int) -> int:
+    return np.int64(word >> (-8 * place & 63) & Word(0xFF))
 
 
 @bare_inline
-def _eight_digits(digits: Word) -> Word:
-    pairs = (digits * Word(10 << 8 | 1)) >> 8 & Word(0x00FF00FF00FF00FF)
-    fours = (pairs * Word(100 << 16 | 1)) >> 16 & Word(0x0000FFFF0000FFFF)
-    return (fours * Word(10000 << 32 | 1)) >> 32
+def _last_digits(word: Word, length: int) -> Word:
+    half = 4 * min(max(length, 0), 8)
+    return (word ^ _ZEROS) & ~(_ALL >> half >> half)
 
 
 @bare_inline
 def _plain_word(word: Word, length: int) -> tuple[Word, Word, bool]:
     """The last ``length`` bytes' digits, a 1 in the byte of their point, and if that is all."""
-    half = 4 * min(max(length, 0), 8)
-    digits = (word ^ _ZEROS) & ~(_ALL >> half >> half)
-    point = _non_digits(digits) >> 7
+    digits = _last_digits(word, length)
+    point = non_digits(digits) >> 7
     before = point - Word(point != _ZERO)
     digits ^= point * Word(_POINT ^ _DIGIT_0)
     plain = (point & before | digits & point * Word(0xFF)) == _ZERO
-    return _eight_digits(digits & ~before | (digits & before) << 8), point, plain
+    return eight_digits(digits & ~before | (digits & before) << 8), point, plain
 
 
 @bare_inline
 def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
     """A cell that ends two words, as digits over a signed power of ten; 0 if it is not plain."""
-    first = np.int64((high if length > 8 else low) >> (-8 * length & 63) & Word(0xFF))
+    first = _byte_from_end(high if length > 8 else low, length)
     unsigned = length - ((first == _MINUS) | (first == _PLUS))
     digits, point, plain = _plain_word(low, unsigned)
     shift = _ONE
@@ -81,192 +67,31 @@ def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
         plain &= upper_plain & ((point == _ZERO) | (upper_point == _ZERO))
         point |= upper_point
         shift = Word(10**8) if upper_point else _ONE
-    scale = np.int64(_eight_digits(point) * shift) if point else 1
+    scale = np.int64(eight_digits(point) * shift) if point else 1
     plain &= (length <= room) & (unsigned > (point != _ZERO))
     return np.int64(digits), (-scale if first == _MINUS else scale) if plain else 0
 
 
 @bare_inline
-def _byte(text: Array, at: int) -> int:
-    return np.int64(text[Word(at)])
-
-
-@bare_inline
-def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Word]:
-    """Append a run of digits, wrapping past 2**64, and say where it stops."""
-    while at + 8 <= len(text):
-        word = load_word(text, at) ^ _ZEROS
-        count = min(trailing_zeros(_non_digits(word)) >> 3, end - at)
-        half = 32 - 4 * count
-        digits = digits * TENS[Word(count)] + _eight_digits(word << half << half)
-        if count < 8:
-            return at + count, digits
-        at += 8
-    while at < end and 0 <= _byte(text, at) - _DIGIT_0 <= 9:
-        digits = digits * _TEN + Word(_byte(text, at) - _DIGIT_0)
-        at += 1
-    return at, digits
-
-
-@bare_inline
-def _leading_digits(text: Array, start: int, end: int) -> tuple[Word, int, bool]:
-    """The digits that fit a word, how many do not, and whether any of those is not 0."""
-    digits, dropped, inexact = _ZERO, 0, False
-    for at in range(start, end):
-        digit = _byte(text, at) - _DIGIT_0
-        if digit < 0:  # the point
-            continue
-        if dropped == 0 and digits <= (_ALL - Word(digit)) // _TEN:
-            digits = digits * _TEN + Word(digit)
-        else:
-            dropped += 1
-            inexact |= digit != 0
-    return digits, dropped, inexact
-
-
-@bare_inline
-def _to_integer(digits: Word, exponent: int, limit: Word) -> tuple[Word, int]:
-    if digits == _ZERO or exponent == 0:
-        return digits, GOOD if digits <= limit else UNFIT
-    if abs(exponent) >= len(TENS):
-        return _ZERO, UNFIT
-    power = TENS[abs(exponent)]
-    if exponent > 0:
-        return digits * power, GOOD if digits <= limit // power else UNFIT
-    whole = digits // power
-    return whole, GOOD if whole * power == digits and whole <= limit else UNFIT
-
-
-@bare_inline
-def _to_float(digits: Word, exponent: int, inexact: bool, to: Encoding) -> tuple[Word, int]:
-    """Round by a 128-bit product with the power of ten, the method of Eisel and Lemire."""
-    if digits == _ZERO or exponent < LEAST_POWER:
-        return _ZERO, GOOD
-    if exponent > MOST_POWER:
-        return _ZERO, UNFIT
-    zeros = leading_zeros(digits)
-    digits <<= zeros
-    row = Word(exponent - LEAST_POWER)
-    carried = multiply_high(digits, POWERS[row, 1])
-    low = digits * POWERS[row, 0] + carried
-    high = multiply_high(digits, POWERS[row, 0]) + Word(low < carried)
-    top = 62 + np.int64(high >> 63)
-    biased = (exponent * LOG2_TEN >> 16) + top + 1 - zeros + to.bias
-    cut = top - to.fraction_bits + max(1 - biased, 0)
-    if cut > 64:
-        return _ZERO, UNSURE if cut == 65 and high > _ALL - Word(16) else GOOD
-    half = _ONE << (cut - 1)
-    kept, rest = high >> (cut - 1) >> 1, high & (half - _ONE | half)
-    up = rest >= half
-    # The product is short by under 2 in `low`, and by under 9 in `high` if digits were dropped.
-    if half - rest <= Word(9):
-        if inexact:
-            return _ZERO, UNSURE
-        just_under = rest == half - _ONE and low >= _ALL - _ONE and not 0 <= exponent <= 27
-        if just_under or (rest == half and low == _ZERO):
-            if abs(exponent) > 27:  # up to 5**27, which fits a word, only a tie comes this close
-                return _ZERO, UNSURE
-            up = kept & _ONE == _ONE
-    bits = (Word(max(biased - 1, 0)) << to.fraction_bits) + kept + Word(up)
-    return bits, GOOD if bits <= to.largest else UNFIT
-
-
-@bare_inline
-def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> tuple[Word, int]:
-    name = _ZERO
-    for letter in range(at, end if end - at <= 8 else at):
-        name = name << 8 | Word(_byte(text, letter) | _LOWER_CASE)
-    if name == _NAN:
-        return Word(to.nan), GOOD if to.nan else UNFIT
-    if (name == _INF) | (name == _INFINITY):
-        return Word(to.infinity), GOOD if to.infinity else UNFIT
-    truth = to.kind == BOOL and not signed and (name == _TRUE) | (name == _FALSE)
-    return Word(name == _TRUE), GOOD if truth else MALFORMED
-
-
-@bare_inline
-def _read_exponent(text: Array, at: int, end: int) -> tuple[int, bool]:
-    """The value of a cell's rest, and whether that is an exponent."""
-    if end - at < 2 or _byte(text, at) | _LOWER_CASE != _E:
-        return 0, False
-    sign = _byte(text, at + 1)
-    at += 1 + ((sign == _MINUS) | (sign == _PLUS))
-    exponent, valid = 0, at < end
-    while at < end:
-        digit = _byte(text, at) - _DIGIT_0
-        valid &= Word(digit) < _TEN
-        exponent = min(10 * exponent + (digit & 15), 10 * MAX_NUMBER_BYTES)
-        at += 1
-    return -exponent if sign == _MINUS else exponent, valid
-
-
-@bare_inline
-def _parse_magnitude(
-    text: Array, start: int, end: int, sign: int, to: Encoding
-) -> tuple[Word, int]:
-    at, digits = start, _ZERO
-    if start + 1 < end and _byte(text, start + 1) == _POINT:  # most floats; it saves a word's work
-        digits = Word(_byte(text, start) - _DIGIT_0)
-        at += digits < _TEN
-    else:
-        at, digits = _read_digits(text, at, end, digits)
-    count, exponent, inexact = at - start, 0, False
-    if at < end and _byte(text, at) == _POINT:
-        point = at + 1
-        at, digits = _read_digits(text, point, end, digits)
-        exponent = point - at
-        count -= exponent
-    if count == 0:
-        return _parse_name(text, start, end, sign != 0, to)
-    if count > 19:
-        digits, dropped, inexact = _leading_digits(text, start, at)
-        exponent += dropped
-    if at < end:
-        stated, valid = _read_exponent(text, at, end)
-        if not valid:
-            hexadecimal = to.kind == FLOAT and _byte(text, at) | _LOWER_CASE == _X
-            return _ZERO, UNSURE if hexadecimal else MALFORMED
-        exponent += stated
-    if to.kind == FLOAT:
-        return _to_float(digits, exponent, inexact, to)
-    if inexact:
-        return _ZERO, UNFIT
-    return _to_integer(digits, exponent, to.lowest if sign < 0 else to.largest)
-
-
-@bare_inline
-def is_blank(byte: int) -> bool:
-    return (byte <= 32) & (1 << (byte & 63) & (1 << 32 | 1 << 13 | 1 << 10 | 1 << 9) != 0)
-
-
-@bare_inline
-def _parse_any(text: Array, start: int, end: int, to: Encoding) -> tuple[Word, int]:
-    if not 0 <= start <= end <= len(text):
-        return _ZERO, MALFORMED
-    while start < end and is_blank(_byte(text, start)):
-        start += 1
-    while start < end and is_blank(_byte(text, end - 1)):
-        end -= 1
-    if start == end or end - start > MAX_NUMBER_BYTES:
-        return _ZERO, EMPTY if start == end else MALFORMED
-    sign = np.int64(_byte(text, start) == _PLUS) - np.int64(_byte(text, start) == _MINUS)
-    bits, status = _parse_magnitude(text, start + (sign & 1), end, sign, to)
-    minus = Word(sign >> 1)
-    bits = bits | minus << (8 * to.size - 1) if to.kind == FLOAT else (bits ^ minus) - minus
-    return bits if status == GOOD else _ZERO, status
-
-
-@bare_inline
-def _parse_plain(text: Array, count: int, work: Array, to: Encoding) -> int:
-    """Fill a run's bits, and give how many cells it leaves with a scale of 0 for want of them."""
-    ends, lengths, bits, scales = work[0], work[1], work[2], work[3]
-    longest, first, last = 0, len(text), 0
+def _parse_counts(text: Array, count: int, work: Array, to: Encoding) -> int:
+    """Fill a run's bits where cells are a word of nothing but digits, and say how many are left."""
+    ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     for i in range(count):
-        longest, first, last = max(longest, lengths[i]), min(first, ends[i]), max(last, ends[i])
-    if min(lengths[0], lengths[count - 1]) > 16 or first < 16 or last > len(text):
-        for i in range(count):
-            scales[i] = 0
-        return count
+        bits[i] = load_word(text, ends[i] - 8)
+    left = 0
+    for i in range(count):
+        digits = _last_digits(Word(bits[i]), lengths[i])
+        value = eight_digits(digits)
+        fits = (non_digits(digits) == _ZERO) & (lengths[i] > 0) & (value <= to.largest)
+        bits[i], scales[i] = value, fits
+        left += not fits
+    return left
+
+
+@bare_inline
+def _parse_short(text: Array, count: int, longest: int, work: Array, to: Encoding) -> int:
+    """Likewise for plain decimals of up to two words."""
+    ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     if longest <= 8:
         for i in range(count):
             bits[i] = load_word(text, ends[i] - 8)
@@ -285,7 +110,7 @@ def _parse_plain(text: Array, count: int, work: Array, to: Encoding) -> int:
             value = bits[i] / scales[i]
             halfway = bits_of(value) & Word(2**29 - 1) == Word(2**28)
             bits[i] = bits_of(value) if to.size == 8 else bits_of(np.float32(value))
-            scales[i] = 0 if (to.size < 4) | (halfway & (to.size == 4)) else scales[i]
+            scales[i] = 0 if halfway & (to.size == 4) else scales[i]
             left += scales[i] == 0
     else:
         for i in range(count):
@@ -294,6 +119,85 @@ def _parse_plain(text: Array, count: int, work: Array, to: Encoding) -> int:
             bits[i], scales[i] = -digits if scale < 0 else digits, fits
             left += not fits
     return left
+
+
+@bare_inline
+def _exponent(word: Word, length: int) -> tuple[int, int]:
+    """A cell's exponent and the bytes it takes: 0 if it has none, or one that is not simple."""
+    size = 0
+    for place in range(2, 6):
+        size = (
+            place if (_byte_from_end(word, place) | _LOWER_CASE == _E) & (place < length) else size
+        )
+    sign = _byte_from_end(word, size - 1)
+    count = size - 1 - ((sign == _MINUS) | (sign == _PLUS))
+    digits, point, plain = _plain_word(word, count)
+    value = -np.int64(digits) if sign == _MINUS else np.int64(digits)
+    return value, size if plain & (point == _ZERO) & (count > 0) else 0
+
+
+@bare_inline
+def _long(upper: Word, high: Word, low: Word, length: int) -> tuple[Word, int, int]:
+    """A cell that ends three words: its digits, its decimals, and its sign; 0 if not plain."""
+    first = _byte_from_end(upper if length > 16 else high if length > 8 else low, length)
+    unsigned = length - ((first == _MINUS) | (first == _PLUS))
+    last, last_point, last_plain = _plain_word(low, unsigned)
+    middle, middle_point, middle_plain = _plain_word(high, unsigned - 8)
+    top, top_point, top_plain = _plain_word(upper, unsigned - 16)
+    points = (last_point != _ZERO) + (middle_point != _ZERO) + (top_point != _ZERO)
+    late = (last_point | middle_point) != _ZERO
+    digits = last + middle * (Word(10**7) if last_point else Word(10**8))
+    digits += top * (Word(10**15) if late else Word(10**16))
+    fits = top < (Word(2**64 // 10**15) if late else Word(2**64 // 10**16))
+    decimals = np.int64((last_point | middle_point | top_point) * Word(0x0706050403020100) >> 56)
+    decimals += 8 * (middle_point != _ZERO) + 16 * (top_point != _ZERO)
+    plain = last_plain & middle_plain & top_plain & fits & (points <= 1)
+    plain &= (length <= 24) & (unsigned > points)
+    return digits, decimals, (-1 if first == _MINUS else 1) if plain else 0
+
+
+@bare_inline
+def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
+    """Likewise for cells of up to three words and an exponent, whose digits fit one word."""
+    ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
+    exponents, suffixes, uppers = work[_EXPONENTS], work[_SUFFIXES], work[_UPPERS]
+    for i in range(count):
+        exponents[i] = load_word(text, ends[i] - 8)
+    for i in range(count):
+        exponents[i], suffixes[i] = _exponent(Word(exponents[i]), lengths[i])
+    for i in range(count):
+        end = ends[i] - suffixes[i]
+        uppers[i], scales[i] = load_word(text, end - 24), load_word(text, end - 16)
+        bits[i] = load_word(text, end - 8)
+    for i in range(count):
+        length = lengths[i] - suffixes[i]
+        digits, decimals, sign = _long(Word(uppers[i]), Word(scales[i]), Word(bits[i]), length)
+        bits[i], exponents[i], scales[i] = digits, exponents[i] - decimals, sign
+    left = 0
+    for i in range(count):
+        magnitude, status = to_magnitude(Word(bits[i]), exponents[i], False, scales[i], to)
+        bits[i] = with_sign(magnitude, scales[i], to)
+        scales[i] *= status == GOOD
+        left += scales[i] == 0
+    return left
+
+
+@bare_inline
+def _parse_run(text: Array, count: int, work: Array, to: Encoding) -> int:
+    ends, lengths, scales = work[_ENDS], work[_LENGTHS], work[_SCALES]
+    longest, first, last = 0, len(text), 0
+    for i in range(count):
+        longest, first, last = max(longest, lengths[i]), min(first, ends[i]), max(last, ends[i])
+    if first < _REACH or last > len(text):
+        for i in range(count):
+            scales[i] = 0
+        return count
+    left = _parse_counts(text, count, work, to) if to.kind != FLOAT and longest <= 8 else count
+    if 16 * left <= count:
+        return left
+    if min(lengths[0], lengths[count - 1]) <= 16 and (to.kind != FLOAT or to.size >= 4):
+        left = _parse_short(text, count, longest, work, to)
+    return _parse_long(text, count, work, to) if 3 * left > count else left
 
 
 @bare_kernel
@@ -312,7 +216,7 @@ def parse(
 
     ``statuses`` has a place for each cell and starts as ``GOOD``. The result is how many are not.
     """
-    ends, lengths, bits, scales = work[0], work[1], work[2], work[3]
+    ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     row = column = problems = 0
     if width == stride:
         width = len(statuses)
@@ -326,10 +230,10 @@ def parse(
                 lengths[place] = np.int64(bounds[cell + _ONE]) - bounds[cell] - gap
             located += step
             row, column = (row + stride, 0) if column + step == width else (row, column + step)
-        if _parse_plain(text, count, work, to):
+        if _parse_run(text, count, work, to):
             for i in range(count):
                 if scales[i] == 0:
-                    bits[i], status = _parse_any(text, ends[i] - lengths[i], ends[i], to)
+                    bits[i], status = parse_any(text, ends[i] - lengths[i], ends[i], to)
                     if status != GOOD:
                         statuses[done + i] = status
                         problems += 1
@@ -349,5 +253,5 @@ def parse(
 
 
 def workspace() -> Array:
-    """Four rows that start on cache lines, and not a whole page apart."""
-    return columns.empty((4, _RUN + 8), np.int64)
+    """Rows that start on cache lines, and not a whole page apart."""
+    return columns.empty((len(_ROWS), _RUN + 8), np.int64)
