@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -71,7 +71,7 @@ class Reader(ABC, Generic[OptionsT]):
     # Whether `survey` gives marks within a file that is not gzipped.
     splittable: bool = False
     # The most that a file's values are expected to grow when they are stored unpacked.
-    expansion: ClassVar[float] = 1.0
+    expansion: float = 1.0
 
     def __init__(self, source: storage.Input, options: OptionsT, threads: int = 1) -> None:
         self.source, self.options, self.threads = source, options, threads
