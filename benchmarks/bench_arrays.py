@@ -20,7 +20,7 @@ from tensorfmt.formats.base import BLOCK_BYTES, Pick, Rows, Target
 from tensorfmt.formats.samples import SampleCodec
 
 FILE_BYTES = 64 << 20
-WRAPPED = 1 / 1.2  # where the peer does the work, we may add a fifth
+WRAPPED = 0.83  # where the peer does the work, we may add a fifth
 
 RNG = np.random.default_rng(0)
 
@@ -106,7 +106,8 @@ def _read_ipc(path: Path) -> None:
 
 
 def _read_parquet(path: Path) -> None:
-    _drain(pq.ParquetFile(path).iter_batches(use_threads=False))
+    file = pq.ParquetFile(path, page_checksum_verification=True)
+    _drain(file.iter_batches(use_threads=False))
 
 
 def _both_ways(
@@ -135,7 +136,7 @@ def _both_ways(
 
 def _files(folder: Path, shape: str, batch: pa.RecordBatch) -> Iterator[Result]:
     def parquet(file: BinaryIO) -> None:
-        pq.write_table(pa.table(batch), file)
+        pq.write_table(pa.table(batch), file, write_page_checksum=True)
 
     def ipc(file: BinaryIO) -> None:
         _write_ipc(file, batch)
@@ -158,7 +159,8 @@ def _sources(folder: Path, x: np.ndarray) -> Iterator[Result]:
     tensors = _labelled(x=x)
     table = pa.table({str(i): x[:, i].copy() for i in range(128)} | {"y": tensors["y"]})
     pyarrow.csv.write_csv(table, folder / "a.csv")
-    pq.write_table(table, folder / "wide.parquet")
+    pq.write_table(table, folder / "wide.parquet")  # short enough to be all dictionary pages
+    pq.write_table(table, folder / "plain.parquet", use_dictionary=False)
     pq.write_table(pa.table(tensors), folder / "tensor.parquet")
     np.save(folder / "c.npy", x)
     np.save(folder / "fortran.npy", np.asfortranarray(x))
@@ -166,7 +168,8 @@ def _sources(folder: Path, x: np.ndarray) -> Iterator[Result]:
     wide, whole = [Pick("x", (range(128),), "float32"), label], [Pick("x", (0,), "float32")]
     peers = {"tensorfmt on CSV": lambda: _read("csv", folder / "a.csv", wide, header=True)}
     for work, name, file, picks in (
-        ("Parquet source, 129 columns", "parquet", "wide.parquet", wide),
+        ("Parquet source, 129 dictionary columns", "parquet", "wide.parquet", wide),
+        ("Parquet source, 129 plain columns", "parquet", "plain.parquet", wide),
         ("Parquet source, a tensor column", "parquet", "tensor.parquet", [*whole, label]),
         ("npy source", "npy", "c.npy", whole),
         ("npy source, Fortran order", "npy", "fortran.npy", whole),

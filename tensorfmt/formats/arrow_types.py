@@ -17,6 +17,8 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType)
 
 
 def _usual_type(type_: pa.DataType) -> pa.DataType | None:
+    if pa.types.is_floating(type_) or pa.types.is_integer(type_):
+        return type_
     if pa.types.is_dictionary(type_):
         return _usual_type(type_.value_type)
     if type_ in _STRINGS:
@@ -134,8 +136,18 @@ class Normalizer:
         return Block(pa.RecordBatch.from_arrays(arrays, schema=self.schema), faults)
 
 
+def _is_plainly_whole(column: pa.Array) -> bool:
+    """A quick test that most lists and tensors pass: no null anywhere in their memory."""
+    column = getattr(column, "storage", column)
+    if column.null_count or pa.types.is_struct(column.type):
+        return False
+    return not column.type.num_fields or _is_plainly_whole(column.values)
+
+
 def _convert_field(column: pa.Array, field: pa.Field) -> tuple[pa.Array, Array | tuple[()]]:
     """The converted column, whose whole values stay null if they may be, and its bad rows."""
+    if column.type == field.type and _is_plainly_whole(column):
+        return column, ()
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     converted, bad = _convert(column, field.type)

@@ -40,7 +40,8 @@ class NpyReader(PackedColumnsReader):
         super().__init__(source, options, threads)
         # An archive's checksums hold only if its members are read from the start.
         self._is_archive = source.url.lower().endswith(".npz")
-        self.splittable, self.expansion = not self._is_archive, 4.0 if self._is_archive else 1.0
+        self.splittable = not self._is_archive
+        self.expansion = 4.0 if self._is_archive else 1.0
 
     def _malformed(self, detail: str) -> DataError:
         cause = f"not a whole {'.npz' if self._is_archive else '.npy'} file: {detail}"
