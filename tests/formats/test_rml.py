@@ -325,7 +325,7 @@ def test_uncounted_rows_are_counted_before_the_header():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ({"a": [1], "b": [2]}, "there are 2"),
+        ({"a": [1], "b": [2.5]}, "there are 2"),
         ({"a": ["1"]}, "holds numbers"),
         ({"a": [1, None]}, "row 2: a tensor cannot hold a missing value"),
         ({"a": [True]}, "no type code for bool"),
