@@ -4,10 +4,22 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class cached(cached_property[T]):
+    """``cached_property`` without Python 3.11's lock, which all instances and threads share."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 def cores() -> int:
