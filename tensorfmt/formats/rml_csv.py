@@ -9,9 +9,10 @@ lines, blanks around a value, and hex floats.
 """
 
 import io
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -23,15 +24,21 @@ from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, Format, Rows, Target
 from tensorfmt.formats.rml_header import header_text, read_header, type_code
 from tensorfmt.formats.rml_lines import COMMA, Counts, Lines, count_piece, fits
-from tensorfmt.formats.tensor import Flaws, RawOptions, Run, Stored, TensorOptions, TensorReader
+from tensorfmt.formats.tensor import RawOptions, Run, Stored, TensorOptions, TensorReader
+from tensorfmt.formats.tensor_runs import Flaws
 from tensorfmt.formats.tensor_writing import flat_chunks, layout_of, shaped_tensor
 from tensorfmt.formats.text import numbers, scan
 from tensorfmt.formats.text.write import spell
 from tensorfmt.limits import MAX_NUMBER_BYTES
-from tensorfmt.parallel import cores, map_ahead
+from tensorfmt.parallel import cached, cores, map_ahead
 from tensorfmt.settings import Settings
 
 _SEPARATORS = b",\n"
+_TABLE_TEXT = re.compile(rb'[\s;"#|]')
+_AS_A_TABLE = (
+    "Only commas and newlines separate a dump's values; "
+    "read a file with titles, quotes or another delimiter as a csv table"
+)
 _LONGEST_CELL = 2 * MAX_NUMBER_BYTES
 _SPAN_BYTES = 16 << 20  # what one thread counts at a time
 _COUNTING_BYTES = 512 << 10
@@ -99,6 +106,7 @@ class RawReader(TensorReader):
             start = int(bounds[cell]) + 1
             token = text[start : bounds[cell + 1]].tobytes()
             cause, remedy = numbers.explain(token, out.dtype, hex_floats=True)
+            remedy = _AS_A_TABLE if _TABLE_TEXT.search(token.strip()) else remedy
             return (
                 token.decode(errors="replace").strip(),
                 f"(byte {offset + start}): {cause}",
@@ -133,7 +141,7 @@ class RawReader(TensorReader):
         yield from self._count_pieces(size, lines)
         self._check(lines)
 
-    @cached_property
+    @cached
     def _lines(self) -> Lines:
         key = (self.source.file, self.stored.offset)
         if (lines := _counted.get(key)) is None:
@@ -145,7 +153,7 @@ class RawReader(TensorReader):
                 _counted[key] = lines
         return lines
 
-    @cached_property
+    @cached
     def count(self) -> int:
         return self._lines.values
 
@@ -195,7 +203,7 @@ class RawReader(TensorReader):
 
 
 class FullReader(RawReader):
-    @cached_property
+    @cached
     def _header(self) -> tuple[Stored, int]:
         return read_header(self.source)
 

@@ -38,7 +38,7 @@ def read_header(source: storage.Input) -> tuple[Stored, int]:
                 f"expected {what}, found {found}",
                 path=source.url,
                 place=f"byte {cell.start(1)}",
-                remedy="If the file does not start with a type and a shape, read it as rml-csv-raw",
+                remedy="Read bare values as rml-csv-raw, and a table as csv",
             )
         at = cell.end()
         return int(digits)

@@ -13,7 +13,8 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, excerpt
 from tensorfmt.formats.base import Format, Rows, Target
-from tensorfmt.formats.tensor import Flaws, RawOptions, Run, TensorReader
+from tensorfmt.formats.tensor import RawOptions, Run, TensorReader
+from tensorfmt.formats.tensor_runs import Flaws
 from tensorfmt.formats.tensor_writing import flat_chunks
 from tensorfmt.formats.text import hexadecimal, scan
 from tensorfmt.formats.text.numbers import BLANKS

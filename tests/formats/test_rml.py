@@ -371,3 +371,21 @@ def test_cuts_and_flips(file, tmp_path, format):
         except tensorfmt.Error:
             continue
         assert (back != x).sum() <= 1  # with no checksum, a changed digit is another number
+
+
+@pytest.mark.parametrize("content", [b"1;2\n", b"1\t2\n", b'"1","2"', b"# x\n1\n"])
+def test_a_table_is_pointed_to_the_csv_format(file, content):
+    with pytest.raises(DataError, match="as a csv table"):
+        read_tensor(file(content), "rml-csv-raw", "float32")
+
+
+@every_format
+def test_a_remote_file_has_the_same_marks(tmp_path, block_bytes, format):
+    x, surveys = np.arange(900, dtype=np.int16).reshape(-1, 3), []
+    for url in (tmp_path / "x", f"memory://{tmp_path.name}/x"):
+        write_tensor(url, x, format)
+        reader = reader_of(url, format, dtype="int16", shape=[-1, 3])
+        surveys.append(reader.survey(500))
+        last = surveys[-1].marks[-1]
+        assert np.array_equal(stacked(reader.blocks(last)), x[last.row :])
+    assert surveys[0] == surveys[1]

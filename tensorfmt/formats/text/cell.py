@@ -13,7 +13,13 @@ from tensorfmt.formats.text.encodings import (
     TENS,
     Encoding,
 )
-from tensorfmt.formats.text.machine import leading_zeros, load_word, multiply_high, trailing_zeros
+from tensorfmt.formats.text.machine import (
+    Int,
+    leading_zeros,
+    load_word,
+    multiply_high,
+    trailing_zeros,
+)
 from tensorfmt.jit import bare_inline
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
@@ -44,7 +50,7 @@ def eight_digits(digits: Word) -> Word:
 
 @bare_inline
 def _byte(text: Array, at: int) -> int:
-    return np.int64(text[Word(at)])
+    return Int(text[Word(at)])
 
 
 @bare_inline
@@ -106,7 +112,7 @@ def _to_float(digits: Word, exponent: int, inexact: bool, to: Encoding) -> tuple
     carried = multiply_high(digits, POWERS[row, 1])
     low = digits * POWERS[row, 0] + carried
     high = multiply_high(digits, POWERS[row, 0]) + Word(low < carried)
-    top = 62 + np.int64(high >> 63)
+    top = 62 + Int(high >> 63)
     biased = (exponent * LOG2_TEN >> 16) + top + 1 - zeros + to.bias
     cut = top - to.fraction_bits + max(1 - biased, 0)
     if cut > 64:
@@ -168,7 +174,7 @@ def _read_exponent(text: Array, at: int, end: int) -> tuple[int, bool]:
     exponent, valid = 0, at < end
     while at < end:
         digit = _byte(text, at) - _DIGIT_0
-        valid &= Word(digit) < _TEN
+        valid &= (digit >= 0) & (digit <= 9)
         exponent = min(10 * exponent + (digit & 15), 10 * MAX_NUMBER_BYTES)
         at += 1
     return -exponent if sign == _MINUS else exponent, valid
@@ -181,7 +187,7 @@ def _parse_magnitude(
     at, digits = start, _ZERO
     if start + 1 < end and _byte(text, start + 1) == _POINT:  # most floats; it saves a word's work
         digits = Word(_byte(text, start) - _DIGIT_0)
-        at += digits < _TEN
+        at += Int(digits < _TEN)
     else:
         at, digits = _read_digits(text, at, end, digits)
     count, exponent, inexact = at - start, 0, False
@@ -219,6 +225,6 @@ def parse_any(text: Array, start: int, end: int, to: Encoding) -> tuple[Word, in
         end -= 1
     if start == end or end - start > MAX_NUMBER_BYTES:
         return _ZERO, EMPTY if start == end else MALFORMED
-    sign = np.int64(_byte(text, start) == _PLUS) - np.int64(_byte(text, start) == _MINUS)
+    sign = Int(_byte(text, start) == _PLUS) - Int(_byte(text, start) == _MINUS)
     bits, status = _parse_magnitude(text, start + (sign & 1), end, sign, to)
     return with_sign(bits, sign, to) if status == GOOD else _ZERO, status

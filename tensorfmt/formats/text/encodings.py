@@ -37,7 +37,7 @@ def encoding_of(dtype: DType) -> Encoding:
     if dtype.kind in "iu":
         span = np.iinfo(dtype)
         return Encoding(INTEGER, size, np.uint64(span.max), np.uint64(-span.min))
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     largest, infinity, nan = np.array([info.max, np.inf, np.nan], dtype).view(f"u{size}").tolist()
     infinity = 0 if infinity == nan else infinity
     bias = 1 - int(info.minexp)
@@ -45,7 +45,7 @@ def encoding_of(dtype: DType) -> Encoding:
 
 
 def _leading_bits(exponent: int) -> tuple[int, int]:
-    power = 10**exponent << 128 if exponent >= 0 else (1 << 1400) // 10**-exponent
+    power: int = 10**exponent << 128 if exponent >= 0 else (1 << 1400) // 10**-exponent
     return divmod(power >> (power.bit_length() - 128), 1 << 64)
 
 

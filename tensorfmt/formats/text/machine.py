@@ -1,9 +1,10 @@
 """Single machine instructions for kernels, as portable LLVM. Words are little-endian uint64."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
@@ -11,6 +12,8 @@ from numba.extending import intrinsic
 from tensorfmt.columns import Array
 
 LANES = 64  # bytes that `equal_bits` and `at_most_bits` look at
+
+Int = cast(Callable[[Any], int], np.int64)  # what a kernel's plain integers are
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _VECTOR = ir.VectorType(_BYTE, LANES)

@@ -89,7 +89,8 @@ def explain(token: bytes | str, dtype: DType, *, hex_floats: bool = False) -> tu
             return f"{shown} is not an integer, as {name} needs", "State a float dtype"
         reach = f"{span.min} to {span.max}"
     else:
-        reach = f"up to {np.format_float_scientific(np.longdouble(ml_dtypes.finfo(dtype).max), 3)}"
+        largest = np.longdouble(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+        reach = f"up to {np.format_float_scientific(largest, 3)}"
     return f"{shown} does not fit {name} ({reach})", "State a wider dtype, or correct the value"
 
 

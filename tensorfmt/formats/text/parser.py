@@ -20,7 +20,7 @@ from tensorfmt.formats.text.cell import (
     with_sign,
 )
 from tensorfmt.formats.text.encodings import FLOAT, Encoding
-from tensorfmt.formats.text.machine import bits_of, load_word, store
+from tensorfmt.formats.text.machine import Int, bits_of, load_word, store
 from tensorfmt.jit import bare_inline, bare_kernel
 
 _RUN = 256
@@ -34,7 +34,7 @@ _PLUS, _MINUS, _POINT, _DIGIT_0, _LOWER_CASE, _E = b"+-.0 e"
 
 @bare_inline
 def _byte_from_end(word: Word, place: int) -> int:
-    return np.int64(word >> (-8 * place & 63) & Word(0xFF))
+    return Int(word >> (-8 * place & 63) & Word(0xFF))
 
 
 @bare_inline
@@ -67,9 +67,9 @@ def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
         plain &= upper_plain & ((point == _ZERO) | (upper_point == _ZERO))
         point |= upper_point
         shift = Word(10**8) if upper_point else _ONE
-    scale = np.int64(eight_digits(point) * shift) if point else 1
+    scale = Int(eight_digits(point) * shift) if point else 1
     plain &= (length <= room) & (unsigned > (point != _ZERO))
-    return np.int64(digits), (-scale if first == _MINUS else scale) if plain else 0
+    return Int(digits), (-scale if first == _MINUS else scale) if plain else 0
 
 
 @bare_inline
@@ -132,7 +132,7 @@ def _exponent(word: Word, length: int) -> tuple[int, int]:
     sign = _byte_from_end(word, size - 1)
     count = size - 1 - ((sign == _MINUS) | (sign == _PLUS))
     digits, point, plain = _plain_word(word, count)
-    value = -np.int64(digits) if sign == _MINUS else np.int64(digits)
+    value = -Int(digits) if sign == _MINUS else Int(digits)
     return value, size if plain & (point == _ZERO) & (count > 0) else 0
 
 
@@ -149,7 +149,7 @@ def _long(upper: Word, high: Word, low: Word, length: int) -> tuple[Word, int, i
     digits = last + middle * (Word(10**7) if last_point else Word(10**8))
     digits += top * (Word(10**15) if late else Word(10**16))
     fits = top < (Word(2**64 // 10**15) if late else Word(2**64 // 10**16))
-    decimals = np.int64((last_point | middle_point | top_point) * Word(0x0706050403020100) >> 56)
+    decimals = Int((last_point | middle_point | top_point) * Word(0x0706050403020100) >> 56)
     decimals += 8 * (middle_point != _ZERO) + 16 * (top_point != _ZERO)
     plain = last_plain & middle_plain & top_plain & fits & (points <= 1)
     plain &= (length <= 24) & (unsigned > points)
@@ -227,7 +227,7 @@ def parse(
             for i in range(step):
                 cell, place = Word(row + column + i), Word(located + i)
                 ends[place] = bounds[cell + _ONE]
-                lengths[place] = np.int64(bounds[cell + _ONE]) - bounds[cell] - gap
+                lengths[place] = Int(bounds[cell + _ONE]) - bounds[cell] - gap
             located += step
             row, column = (row + stride, 0) if column + step == width else (row, column + step)
         if _parse_run(text, count, work, to):

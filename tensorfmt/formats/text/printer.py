@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.encodings import FLOAT, LEAST_POWER, LOG2_TEN, POWERS, TENS, Encoding
-from tensorfmt.formats.text.machine import leading_zeros, multiply_high, store
+from tensorfmt.formats.text.machine import Int, leading_zeros, multiply_high, store
 from tensorfmt.jit import bare_inline, bare_kernel
 
 LONGEST = 24  # bytes of one value, without its fixed decimals
@@ -31,7 +31,7 @@ def _put(out: Array, at: int, byte: int) -> int:
 @bare_inline
 def _digit_count(value: Word) -> int:
     estimate = (64 - leading_zeros(value | _ONE)) * 1233 >> 12
-    return estimate + (value | _ONE >= TENS[Word(estimate)])
+    return Int(estimate + (value | _ONE >= TENS[Word(estimate)]))
 
 
 @bare_inline
@@ -64,7 +64,7 @@ def _scaled(high: Word, low: Word, value: Word) -> Word:
     """The top word of a 192-bit product, made odd if the exact product has more."""
     carried = multiply_high(low, value)
     middle = high * value + carried
-    return (multiply_high(high, value) + Word(middle < carried)) | Word(middle > _ONE)
+    return Word(multiply_high(high, value) + Word(middle < carried)) | Word(middle > _ONE)
 
 
 @bare_inline
@@ -84,7 +84,7 @@ def _shortest(significand: Word, twos: int, narrow_below: bool) -> tuple[Word, i
     full = digits + Word((above & ~below) | (nearer_above & (above == below)))
     rounded = digits // _TEN * _TEN
     below, above = least <= rounded * _FOUR, (rounded + _TEN) * _FOUR <= most
-    shorter = Word(-np.int64((digits >= _TEN) & (below != above)))
+    shorter = Word(-Int((digits >= _TEN) & (below != above)))
     return (rounded + _TEN * Word(above)) & shorter | full & ~shorter, tens
 
 
@@ -102,7 +102,7 @@ def _put_shortest(out: Array, at: int, digits: Word, tens: int) -> int:
     zeros, point = (max(1 - whole, 0), max(whole, 1)) if positional else (0, 1)
     # All digits are put one place to the right; then those before the point move back.
     store(out, at + 1, _ZEROS)
-    _put(out, at + 1 + zeros, _DIGIT_0 + np.int64(digits // _SIXTEEN_DIGITS))
+    _put(out, at + 1 + zeros, _DIGIT_0 + Int(digits // _SIXTEEN_DIGITS))
     store(out, at + 2 + zeros, middle | _ZEROS)
     store(out, at + 10 + zeros, last | _ZEROS)
     for place in range(at, at + point):
@@ -157,7 +157,7 @@ def spell(
             store(out, at, _INF if magnitude == Word(of.infinity) else _NAN)
             at += 3
         else:
-            biased = max(np.int64(magnitude >> of.fraction_bits), 1)
+            biased = max(Int(magnitude >> of.fraction_bits), 1)
             significand = magnitude - (Word(biased - 1) << of.fraction_bits)
             twos = biased - of.bias - of.fraction_bits
             if decimals != SHORTEST or magnitude == _ZERO:
