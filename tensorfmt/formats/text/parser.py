@@ -68,7 +68,7 @@ def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
         point |= upper_point
         shift = Word(10**8) if upper_point else _ONE
     scale = Int(eight_digits(point) * shift) if point else 1
-    plain &= (length <= room) & (unsigned > (point != _ZERO))
+    plain &= (length <= 16) & (unsigned <= room) & (unsigned > (point != _ZERO))
     return Int(digits), (-scale if first == _MINUS else scale) if plain else 0
 
 
@@ -89,19 +89,20 @@ def _parse_counts(text: Array, count: int, work: Array, to: Encoding) -> int:
 
 
 @bare_inline
-def _parse_short(text: Array, count: int, longest: int, work: Array, to: Encoding) -> int:
+def _parse_short(text: Array, count: int, work: Array, to: Encoding) -> int:
     """Likewise for plain decimals of up to two words."""
     ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
-    if longest <= 8:
-        for i in range(count):
-            bits[i] = load_word(text, ends[i] - 8)
-        for i in range(count):
-            bits[i], scales[i] = _plain(_ZERO, Word(bits[i]), lengths[i], 8)
-    else:
-        for i in range(count):
-            scales[i], bits[i] = load_word(text, ends[i] - 16), load_word(text, ends[i] - 8)
+    for i in range(count):
+        scales[i], bits[i] = load_word(text, ends[i] - 16), load_word(text, ends[i] - 8)
+    wide = 0  # cells that are more than a sign and one word
+    for i in range(count):
+        wide += lengths[i] > 8 + (_byte_from_end(Word(scales[i]), 1) == _MINUS)
+    if wide:
         for i in range(count):
             bits[i], scales[i] = _plain(Word(scales[i]), Word(bits[i]), lengths[i], 16)
+    else:
+        for i in range(count):
+            bits[i], scales[i] = _plain(Word(scales[i]), Word(bits[i]), lengths[i], 8)
     left = 0
     if to.kind == FLOAT:
         # Both sides of the division are exact, so it rounds correctly. Rounding that again to
@@ -196,7 +197,7 @@ def _parse_run(text: Array, count: int, work: Array, to: Encoding) -> int:
     if 16 * left <= count:
         return left
     if min(lengths[0], lengths[count - 1]) <= 16 and (to.kind != FLOAT or to.size >= 4):
-        left = _parse_short(text, count, longest, work, to)
+        left = _parse_short(text, count, work, to)
     return _parse_long(text, count, work, to) if 3 * left > count else left
 
 
