@@ -66,7 +66,7 @@ class Input:
         unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
         try:
             unpacked = len(unpacker.decompress(sample, 4 * SMALL_BYTES))
-        except isal_zlib.error:  # reading reports it
+        except isal_zlib.error:  # type: ignore[misc]  # reading reports it
             return self.size
         used = len(sample) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
         return self.size * unpacked // max(used, 1)
