@@ -20,11 +20,11 @@ R = TypeVar("R")
 class DataFlow(Flow[P, R]):
     """Starts a server when it is called without one, and lets no credential into a parameter."""
 
-    def __call__(self, *args: Any, **options: Any) -> Any:  # type: ignore[override]
+    def __call__(self, *args: Any, **options: Any) -> Any:
         with server():
             return super().__call__(*args, **options)
 
-    def with_options(self, **options: Any) -> "DataFlow[P, R]":  # type: ignore[override]
+    def with_options(self, **options: Any) -> "DataFlow[P, R]":
         changed: Any = super().with_options(**options)
         changed.__class__ = DataFlow
         return changed  # type: ignore[no-any-return]

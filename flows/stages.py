@@ -25,7 +25,7 @@ listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("liste
 
 def call(task: Task[..., R], *arguments: Any) -> R:
     """Run one task here. Quoting keeps Prefect from walking through every input file."""
-    return task(*map(quote, arguments))  # type: ignore[no-any-return]
+    return task(*map(quote, arguments))
 
 
 class Stages:

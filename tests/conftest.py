@@ -1,6 +1,7 @@
 """Keeps every test on loopback, and offers the fixtures that all of them share."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ from tests.loopback import SWITCHES
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_", "FSSPEC_"))]:
     del os.environ[name]
 os.environ.update(SWITCHES)
+_prefect_home = tempfile.TemporaryDirectory(prefix="prefect-home-")
+os.environ["PREFECT_HOME"] = _prefect_home.name
+
+pytest_plugins = ["tests.projects", "tests.servers"]
 
 settings.register_profile(
     "seeded",

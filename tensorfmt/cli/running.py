@@ -72,7 +72,7 @@ def _task_runner(workers: int | None, dask: str | None) -> Any:
 
     if dask is None:
         return ThreadPoolTaskRunner(max_workers=workers or cores())
-    from prefect_dask import DaskTaskRunner
+    from prefect_dask.task_runners import DaskTaskRunner
 
     return DaskTaskRunner(address=dask)
 

@@ -31,7 +31,7 @@ class FieldPlan(Settings):
     columns: tuple[str | int | tuple[int, int], ...]  # none, for a field taken from the path
     positions: tuple[tuple[int, int], ...]  # the same as runs
     salts: tuple[int, ...] = ()  # for `hash`, one for each column
-    read_as: str | None  # the dtype that the values have when the steps begin
+    read_as: str | None = None  # the dtype that the values have when the steps begin
     settings: Field
 
     @property

@@ -18,7 +18,7 @@ from tensorfmt.errors import DataError, Error, excerpt
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Reader
 from tensorfmt.formats.schema import describe
-from tensorfmt.formats.sources import find_sources, open_rows
+from tensorfmt.formats.sources import find_sources, open_rows, read_settings
 from tensorfmt.parallel import cores, map_ahead
 
 SHOWN_COLUMNS = 50
@@ -29,7 +29,7 @@ class Overview(NamedTuple):
     facts: dict[str, Any]
     schema: pa.Schema
 
-    def _fields(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
+    def _described(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
         for field in itertools.islice(self.schema, limit):
             notes = {key: (field.metadata or {}).get(key.encode(), b"") for key in ("slot", "dim")}
             plain = {"name": field.name, "type": describe(field.type), "nullable": field.nullable}
@@ -40,7 +40,7 @@ class Overview(NamedTuple):
             }
 
     def plain(self) -> dict[str, Any]:
-        return self.facts | {"fields": list(self._fields())}
+        return self.facts | {"fields": list(self._described())}
 
     def readable(self) -> dict[str, str]:
         def text(value: Any) -> str:
@@ -53,7 +53,7 @@ class Overview(NamedTuple):
 
     def columns(self) -> list[tuple[str, str, str]]:
         rows = [("Field", "Type", "Slot")]
-        for field in self._fields(SHOWN_COLUMNS):
+        for field in self._described(SHOWN_COLUMNS):
             slot = field.get("slot", "") + (f", dim {field['dim']:,}" if "dim" in field else "")
             rows.append((field["name"], field["type"] + " or null" * field["nullable"], slot))
         more = len(self.schema) - SHOWN_COLUMNS
@@ -66,7 +66,7 @@ def _readers(
     for source in storage.open_inputs([match.file for match in find_sources(path)]):
         own = name or registry.name_for(source.url, "--from")
         kind = registry.load(own)
-        yield own, kind.reader(source, kind.read_options.parse(options, place="read"), cores())
+        yield own, kind.reader(source, read_settings(kind, options), cores())
 
 
 def _dataset_overview(version: Version) -> Overview:

@@ -87,7 +87,7 @@ class _Resolver:
             source=source,
             columns=tuple((c.start, c.stop) if isinstance(c, range) else c for c in picked),
             positions=tuple((run.start, run.stop) for run in runs),
-            salts=(*(i for run in runs or [[0]] for i in run),) if hashed else (),
+            salts=(*(i for run in runs or [range(1)] for i in run),) if hashed else (),
             read_as=_read_as(field, is_text, getattr(reader.options, "dtype", None)),
             settings=field,
         )

@@ -14,7 +14,7 @@ from tensorfmt.dataset.recipe import match_picks
 from tensorfmt.dataset.transforms.step import Context
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.arrow_types import Normalizer
-from tensorfmt.formats.base import Block, fault_error
+from tensorfmt.formats.base import Block, Fault, fault_error
 from tensorfmt.formats.nesting import with_nulls
 from tensorfmt.formats.picks import Picker
 
@@ -53,7 +53,7 @@ class Transforms:
         of lists. Cells are text as in the files, or numbers. A bad row raises an error.
         """
         block = _as_block(rows)
-        read, faults = {}, []
+        read, faults = {}, list[Fault]()
         for plan in self._plans:
             picked = self._pick(plan, block)
             read[plan.name] = picked.batch.column(0)

@@ -25,7 +25,8 @@ def _not_integers(values: Array, dtype: DType) -> Array | None:
     if is_integer(values.dtype):
         if low <= int(values.min()) and int(values.max()) <= high:
             return None
-        return (values < low) | (values > high)
+        outside: Array = (values < low) | (values > high)
+        return outside
     wide = values if values.itemsize >= 8 else values.astype(np.float64)
     # Both bounds are powers of two, which a float holds exactly.
     fits: Array = (wide >= float(low)) & (wide < float(high + 1)) & (wide == np.floor(wide))

@@ -32,7 +32,7 @@ from tensorfmt.parallel import map_ahead
 TENSOR_COLUMN = "values"
 _SAMPLE_BYTES = 256 << 10
 
-_Columns = tuple[Sequence[pa.Array], Sequence[BadCell]]
+_Columns = tuple[Sequence[pa.Array], Sequence[BadCell], dict[str, Array]]
 
 
 class CsvReader(Reader[CsvOptions]):
@@ -71,14 +71,17 @@ class CsvReader(Reader[CsvOptions]):
         if self.options.dtype:
             return self.pick(self._tensor, start)
         width = self._head.width
-        return self._read(lambda grid: all_strings(grid, width), self.schema, start)
+        return self._read(lambda grid: (*all_strings(grid, width), {}), self.schema, start)
 
     def pick(self, picks: Sequence[Pick], start: Mark = START) -> Iterator[Block]:
         makers = self._columns(picks)
 
         def convert(grid: Grid) -> _Columns:
             made = [make(grid) for make in makers]
-            return [column for column, _ in made], [cell for _, bad in made for cell in bad]
+            filled = {
+                p.name: rows for p, (_, _, rows) in zip(picks, made, strict=True) if len(rows)
+            }
+            return [each[0] for each in made], [cell for each in made for cell in each[1]], filled
 
         return self._read(convert, schema_for(tuple(picks)), start)
 
@@ -100,22 +103,22 @@ class CsvReader(Reader[CsvOptions]):
 
         def parse(text: Array) -> tuple[Array, Grid, _Columns]:
             grid = split(text, dialect)
-            return text[grid.used_bytes :], grid, convert(grid) if len(grid.lines) else ((), ())
+            return text[grid.used_bytes :], grid, convert(grid) if len(grid.lines) else ((), (), {})
 
         start = self._head.start if start == START else start
         threads = self.threads if self.source.size > _SAMPLE_BYTES else 1
         texts, line = self._texts(start), start.extra + 1
         if threads > 1:
             texts = (csv_text.joined([text]) for text in texts)
-        for rest, grid, (arrays, bad_cells) in map_ahead(parse, texts, threads):
+        for rest, grid, (arrays, bad_cells, filled) in map_ahead(parse, texts, threads):
             while True:
                 if len(lines := grid.lines + line):
                     batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
-                    yield Block(batch, self._faults(grid, bad_cells, lines), lines)
+                    yield Block(batch, self._faults(grid, bad_cells, lines), lines, filled)
                 line += grid.used_lines
                 if not len(rest):
                     break
-                rest, grid, (arrays, bad_cells) = parse(rest)
+                rest, grid, (arrays, bad_cells, filled) = parse(rest)
 
     def _faults(self, grid: Grid, bad_cells: Sequence[BadCell], lines: Array) -> list[Fault]:
         head, faults = self._head, []

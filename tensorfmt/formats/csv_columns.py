@@ -78,7 +78,8 @@ class PickedColumn:
         if self._dtype is not None and pick.missing is not None:
             self._filler = _missing_number(str(pick.missing), self._dtype, pick.name)
 
-    def __call__(self, grid: Grid) -> tuple[pa.Array, list[BadCell]]:
+    def __call__(self, grid: Grid) -> tuple[pa.Array, list[BadCell], Array]:
+        """The column, its bad cells, and the row of each gap that `missing` filled."""
         cells, pick = select(grid, self._width, self._wanted), self._pick
         if self._dtype is None:
             column, gaps, bad = self._strings(cells)
@@ -88,9 +89,10 @@ class PickedColumn:
             null = np.zeros(cells.rows, bool)
             null[gaps // cells.width] = True
             column = with_nulls(column, null)
-        if pick.nullable or pick.missing is not None or not len(gaps):
-            return column, list(self._describe(cells, bad, gaps[:0])) if len(bad) else []
-        return column, list(self._describe(cells, bad, gaps))
+        filled = gaps[:0] if pick.missing is None else gaps // cells.width
+        unfilled = gaps[:0] if pick.nullable or pick.missing is not None else gaps
+        faulty = len(bad) or len(unfilled)
+        return column, list(self._describe(cells, bad, unfilled)) if faulty else [], filled
 
     def _numbers(self, grid: Grid, cells: Cells, dtype: DType) -> tuple[pa.Array, Array, Array]:
         if isinstance(run := self._wanted, range):
@@ -120,6 +122,9 @@ class PickedColumn:
             cause = "a few rows hold more than 2 GiB of text"
             remedy = "Shorten `missing`, or choose each column once"
             raise UsageError(cause, place=pick.name, remedy=remedy) from None
+        if as_written:
+            offsets, _ = columns.text_buffers(strings)
+            gaps = offsets[1:] == offsets[:-1]
         if not is_scalar(pick):
             strings = pa.FixedSizeListArray.from_arrays(strings, cells.width)
         return strings, np.flatnonzero(gaps), np.array(invalid, np.intp)

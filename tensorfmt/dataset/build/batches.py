@@ -29,11 +29,12 @@ def write_batches(job: Job, done: Done) -> Done:
             rows = job.slotting.write(sink, batches)
         return Done((Stored(kind, shard.split, shard.part, rows, sink.size, sink.digest),))
 
-    files: list[Stored] = []
+    files, new_batches = list[Stored](), False
     for file in done.files:
         if file.kind == "records" and job.recipe.spec.batches:
             made = reuse_or(job, batches_key(job, file), file.part, partial(make, file))
+            new_batches |= not made.reused
             files += [file._replace(checked=file.checked or not made.reused), *made.files]
         else:
             files.append(file)
-    return replace(done, files=tuple(files))
+    return replace(done, files=tuple(files), new_batches=new_batches)

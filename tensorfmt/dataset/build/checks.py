@@ -57,7 +57,7 @@ def check_values(checks: Checks, codec: SampleCodec, shard: Iterable[Records], u
             else:
                 bad, rule = np.isnan(values), "which no_nan forbids"
             if bad.any():
-                first = bad.argmax(keepdims=True)
+                first = np.flatnonzero(bad)[:1]
                 place = f"row {passed + present[nesting.rows(first)[0]] + 1}"
                 cause = f"the field {name!r} holds {values[first[0]]}, {rule}"
                 raise DataError(cause, path=url, place=place, remedy=_REMEDY)

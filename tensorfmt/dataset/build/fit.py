@@ -40,7 +40,9 @@ class _Tally:
 def _tallies(job: Job, names: Sequence[str]) -> dict[str, _Tally]:
     steps = job.recipe.fitted_steps
     waiting = job.recipe.run_empty(job.states).values()
-    return {n: _Tally(steps[n], steps[n].observe(column)) for column, n in waiting if n in names}
+    return {
+        n: _Tally(steps[n], steps[n].observe(column)) for column, n in waiting if n and n in names
+    }
 
 
 def _to_bytes(table: pa.Table) -> bytes:

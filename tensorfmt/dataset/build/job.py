@@ -60,7 +60,8 @@ class Done:
     rows_read: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)
     staged: tuple[Staged, ...] = ()
-    reused: bool = False
+    reused: bool = False  # whether its shards were taken over
+    new_batches: bool = False
 
 
 _cached_state = functools.lru_cache(maxsize=64)(load_state)

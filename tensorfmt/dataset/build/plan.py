@@ -95,9 +95,11 @@ class Plan:
     def job(self) -> Job:
         layout, version = self.inventory.layout, self.inventory.version
         published = stored_version(layout, version)
-        recorded = published and {
-            entry.path: entry.digest for entry in published.manifest.entries()
-        }
+        recorded = (
+            None
+            if published is None
+            else {entry.path: entry.digest for entry in published.manifest.entries()}
+        )
         return Job(self.recipe, Run(layout, version), recorded=recorded)
 
     def remember(self, ledger: Ledger) -> None:

@@ -227,7 +227,7 @@ def publish(
     seal(layout, version)
     status = make_current(inventory, started, force)
     units = [done for done in dones if done.rows_read]
-    if status == "unchanged" and not all(done.reused for done in dones):
+    if status == "unchanged" and any(done.new_batches or not done.reused for done in dones):
         status = "repaired"
     summary = summarize(layout, version.manifest, status, started)
     return replace(summary, units=len(units), reused_units=sum(done.reused for done in units))

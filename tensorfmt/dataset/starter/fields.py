@@ -27,8 +27,13 @@ def _is_label(profile: Profile, position: int, named: bool) -> bool:
     if profile.gaps[position] or not profile.filled[position]:
         return False
     if not profile.numeric[position]:
-        few = 1 < len(profile.classes.get(position, ())) <= (MOST_CLASSES if named else 5)
-        return few and not profile.blanks[position]
+        classes = profile.classes.get(position, set())
+        words = named or all(name[:1].isalpha() for name in classes)
+        return (
+            words
+            and 1 < len(classes) <= (MOST_CLASSES if named else 5)
+            and not profile.blanks[position]
+        )
     low, high = profile.low[position], profile.high[position]
     return bool(profile.whole[position] and 0 <= low < high + named and high < MOST_CLASSES)
 

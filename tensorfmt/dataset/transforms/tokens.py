@@ -52,12 +52,13 @@ def _find(
     for cell in range(len(hashes)):
         start, size = offsets[cell], offsets[cell + 1] - offsets[cell]
         slot = np.int64(hashes[cell]) & mask
-        while (token := slots[slot]) >= 0:
+        while slots[slot] >= 0:
+            token = slots[slot]
             token_start = token_offsets[token]
             if token_offsets[token + 1] - token_start == size:
-                differs = 0
+                differs = False
                 for i in range(size):
-                    differs |= data[np.uint64(start + i)] ^ token_data[np.uint64(token_start + i)]
+                    differs |= data[np.uint64(start + i)] != token_data[np.uint64(token_start + i)]
                 if not differs:
                     break
             slot = (slot + 1) & mask

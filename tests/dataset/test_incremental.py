@@ -1,0 +1,209 @@
+"""Only what changed is done again, and what is published stays whole."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import tensorfmt
+from tensorfmt.dataset import versions
+from tensorfmt.dataset.build import samples
+from tensorfmt.dataset.build.forecast import forecast
+from tensorfmt.dataset.build.run import Run
+from tensorfmt.dataset.layout import Layout
+from tensorfmt.dataset.spec_file import load_spec
+from tests.projects import TABLE, X_AND_Y, numbers, table_text
+
+SPEC = TABLE + X_AND_Y + '[shards]\nsize = "32KiB"\n'
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The names of the files that builds have parsed."""
+    names, real = [], samples.read_unit
+
+    def read_unit(sources, unit):
+        names.extend(span.input.name for span in unit.spans)
+        return real(sources, unit)
+
+    monkeypatch.setattr(samples, "read_unit", read_unit)
+    return names
+
+
+def planned(project):
+    return forecast(load_spec(project.spec))
+
+
+def flip_a_byte(path):
+    status, content = path.stat(), bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def test_one_file_of_a_hundred_redoes_one_unit(project, parsed, tmp_path):
+    project.write_tables(files=100, rows=100)
+    first = project.build(SPEC)
+    assert 10 < first.units < 60
+    assert (planned(project).action, project.build().status) == ("nothing", "unchanged")
+
+    for name, change in [("050.csv", "changed"), ("020a.csv", "new")]:
+        project.write(name, table_text(*numbers(100, seed=1000)))
+        work = [each for each in planned(project).units if each.action != "reuse"]
+        assert f"{name} is {change}" in [each.reason for each in work]
+        parsed.clear()
+        old, summary = project.version, project.build()
+        assert summary.units - summary.reused_units == len(work) <= 2
+        assert name in parsed
+        assert len(parsed) <= 9
+        last = "train/records/part-00000.recordio"
+        assert (old / last).samefile(project.version / last)
+    assert project.build(output=tmp_path / "clean").content_digest == summary.content_digest
+
+
+def test_a_new_batch_size_parses_nothing(project, parsed):
+    project.write_tables(files=3, rows=600)
+    project.build(SPEC)
+    project.set_spec(SPEC.replace("size = 32\n", "size = 7\n"))
+    assert {work.action for work in planned(project).units} == {"batches"}
+    assert planned(project).reasons == ["the spec changed in: batches"]
+    parsed.clear()
+    assert project.build().status == "published"
+    assert parsed == []
+
+
+def test_a_refit_reads_only_changed_inputs_to_fit_and_plan_says_what_follows(project, parsed):
+    project.write_tables(files=3, rows=600)
+    spec = SPEC.replace('slot = "dense"', 'slot = "dense"\ntransform = ["standardize"]')
+    project.build(spec)
+    project.set_spec(spec.replace("size = 32\n", "size = 7\n"))
+    assert {work.action for work in planned(project).units} == {"batches"}
+    project.write("001.csv", table_text(*numbers(600, seed=9)))
+    assert "fitted again" in planned(project).reasons[-1]
+    parsed.clear()
+    project.build()
+    assert sorted(parsed) == ["000.csv", "001.csv", "001.csv", "002.csv"]
+
+
+def test_an_edit_that_keeps_size_and_time_is_noticed(project):
+    path = project.write("a.csv", "1,2\n")
+    project.build(SPEC)
+    status = path.stat()
+    path.write_text("3,4\n")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    project.build()
+    assert project.samples() == {"x": [[3]], "y": [4]}
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "train/records/part-00001.recordio",
+        "train/batches/part-00000.slots",
+        "train/index/part-00000.json",
+    ],
+)
+@pytest.mark.parametrize("damage", [flip_a_byte, os.remove])
+def test_a_damaged_file_is_restored(project, path, damage):
+    project.write_tables(files=2, rows=600)
+    project.build(SPEC)
+    whole = project.visible()
+    damage(project.version / path)
+    assert project.build().status == "repaired"
+    assert project.visible() == whole
+
+
+def test_a_damaged_file_is_not_carried_into_a_new_version(project):
+    x, _ = project.write_tables(files=2, rows=600)
+    project.build(SPEC)
+    flip_a_byte(project.version / "train/records/part-00000.recordio")
+    project.write("002.csv", table_text(*numbers(600, seed=2)))
+    assert project.build().reused_units == 1
+    assert np.array_equal(project.read()["x"][:1200], x)
+
+
+def test_a_repair_may_only_restore_the_recorded_bytes(project):
+    project.write("a.csv", "1,2\n")
+    project.write("noise.py", "import numpy\nnoise = lambda batch: numpy.random.random(len(batch))")
+    project.build(TABLE + '[fields.x]\ncolumns = 0\ntransform = [{ function = "noise.py:noise" }]')
+    flip_a_byte(project.version / "train/records/part-00000.recordio")
+    assert "a published version never changes" in project.refuse()
+
+
+@pytest.mark.parametrize("content", [b"", b"{", None])
+def test_damaged_work_records_only_cost_time(project, content):
+    project.write_tables(files=2, rows=600)
+    project.build(SPEC)
+    whole = project.visible()
+    for path in (project.out / ".work").rglob("*"):
+        if path.is_file() and path.stat().st_size:
+            flip_a_byte(path) if content is None else path.write_bytes(content)
+    assert project.build().reused_units == 0
+    assert project.visible() == whole
+
+
+def publish_three(project):
+    project.set_spec(SPEC)
+    published = []
+    for rows in (1, 2, 3):
+        project.write("a.csv", "1,2\n" * rows)
+        published.append(project.build().version)
+    return published
+
+
+def statuses(project):
+    return [each.status for each in versions.list_versions(project.out)]
+
+
+def test_rollback_holds_until_forced(project):
+    first, second, third = publish_three(project)
+    held = tensorfmt.open_dataset(project.out)
+    assert versions.rollback(project.out) == second
+    assert statuses(project) == ["replaced", "current", "rolled back"]
+    assert (len(held), len(tensorfmt.open_dataset(project.out))) == (3, 2)
+    assert project.build().status == "rolled back"
+    assert versions.rollback(project.out) == first == project.version.name
+    with pytest.raises(tensorfmt.UsageError, match="no earlier version"):
+        versions.rollback(project.out)
+    assert project.build(force=True).status == "published"
+    assert project.version.name == third
+    assert versions.rollback(project.out / second) == second
+    assert versions.rollback(project.out, first[:8]) == first
+    actions = [
+        json.loads(p.read_text())["action"] for p in sorted((project.out / "history").iterdir())
+    ]
+    assert actions == ["publish"] * 3 + ["rollback"] * 2 + ["publish"] + ["rollback"] * 2
+
+
+def test_rollback_refuses_a_damaged_version(project):
+    _, second, third = publish_three(project)
+    flip_a_byte(project.out / second / "train/records/part-00000.recordio")
+    with pytest.raises(tensorfmt.DataError, match="part-00000"):
+        versions.rollback(project.out)
+    assert project.version.name == third
+
+
+def test_prune_spares_what_is_current_recent_running_or_foreign(project):
+    first, second, third = publish_three(project)
+    foreign = [
+        project.write(f"out/{name}", "mine")
+        for name in ("notes.txt", f"{first}/notes.txt", "0123456789abcdef/x")
+    ]
+    assert versions.prune(project.out) == []
+    assert len(versions.prune(project.out, keep_days=0, dry_run=True)) == 2
+    with Run(Layout(str(project.out)), second).beating():
+        assert [each.version for each in versions.prune(project.out, keep_days=0)] == [first]
+    assert [each.version for each in versions.prune(project.out, keep_days=0)] == [second]
+    assert all(path.exists() for path in foreign)
+    assert not (project.out / second).exists()
+    assert [each.version for each in versions.list_versions(project.out)] == [third]
+    assert len(list((project.out / ".work/done").iterdir())) == 2
+    assert planned(project).action == "nothing"
+
+
+def test_a_version_can_be_copied_away_and_opened(project, tmp_path):
+    publish_three(project)
+    shutil.copytree(project.version, tmp_path / "copy")
+    assert len(tensorfmt.open_dataset(tmp_path / "copy")) == 3

@@ -1,0 +1,100 @@
+"""`init` writes a spec that builds as it stands."""
+
+import gzip
+import tomllib
+
+import numpy as np
+import pytest
+
+import tensorfmt
+from tensorfmt.dataset.starter import write_spec
+from tests.projects import dump_text, numbers, table_text
+
+X, Y = numbers(30, 3)
+
+
+def started(project, path):
+    """The rows that the written spec builds, and each field's slot."""
+    text = write_spec(str(path), project.spec)
+    assert "# a guess" in text or "# from" in text
+    assert tomllib.loads(project.spec.read_text()) == tomllib.loads(text)
+    rows = project.build().rows
+    return rows, {field["name"]: field.get("slot") for field in project.manifest["schema"]}
+
+
+LABELLED = {"features": "dense", "label": "index"}
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "fields"),
+    [
+        ("mnist_train_100.csv", 100, LABELLED),
+        ("digits.csv.gz", 1797, LABELLED),
+        ("iris.csv", 150, LABELLED),
+        ("criteo_sample.csv", 200, LABELLED | {"ids": "sparse"}),
+        (
+            "paddlerec_din_sequences.txt",
+            100,
+            LABELLED | {"sequence_0": "index", "sequence_1": "index"},
+        ),
+        ("tensor_dumps/conv2d_x_python.csv", 1150, {"features": "dense"}),
+        ("tensor_dumps/convtranspose1d_torch_y_python.csv", 15, {"features": "dense"}),
+    ],
+)
+def test_public_samples(project, shared, name, rows, fields):
+    assert started(project, shared / "samples" / name) == (rows, fields)
+
+
+def test_headerless_gzip_click_logs(project, shared):
+    _, *lines = (shared / "samples/criteo_sample.csv").read_text().splitlines(keepends=True)
+    path = project.write("day_0.gz", gzip.compress("".join(lines).replace(",", "\t").encode()))
+    assert started(project, path) == (200, LABELLED | {"ids": "sparse"})
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "fields"),
+    [
+        (table_text(X, Y), 30, LABELLED),
+        (
+            "\ufeffExport\n\na;b;c;label\n"
+            + table_text(X, Y).replace(",", ";").replace("\n", "\r\n"),
+            30,
+            LABELLED,
+        ),
+        (
+            'label,"a ""note"""\n1,"Good, really"\n0,"two\nlines"\n1,so so\n',
+            3,
+            {"label": "index", 'a "note"': "string"},
+        ),
+        ("w,kind\n1.5,cat\nNA,dog\n2.5,cat\n", 3, LABELLED),
+        (
+            "id,zip,v\n123456789012,00501,0.5\n123456789013,10001,1.5\n",
+            2,
+            {"large": None, "ids": "sparse", "features": "dense"},
+        ),
+        (dump_text(X), 30, {"x": "dense"}),
+        (dump_text(Y), 30, {"x": "index"}),
+        ("0.5,1.5,2.5", 3, {"x": "dense"}),
+        (table_text(*numbers(2, 150_528)), 2, LABELLED),
+    ],
+    ids=range(9),
+)
+def test_own_files(project, content, rows, fields):
+    assert started(project, project.write("data {x}.csv", content)) == (rows, fields)
+
+
+def test_types_are_judged_on_all_rows(project):
+    path = project.write("a.csv", "v,w\n" + "1.5,2\n" * 400_000 + "1.5,04e0922f\n")
+    assert started(project, path) == (400_001, {"features": "dense", "ids": "sparse"})
+
+
+def test_a_format_that_stores_types(project):
+    project.folder.mkdir()
+    np.savez(project.folder / "a.npz", x=X, y=Y)
+    assert started(project, project.folder / "a.npz") == (30, {"x": "dense", "y": "index"})
+
+
+def test_a_spec_is_replaced_only_on_request(project):
+    path, _ = project.write("a.csv", "1,2\n3,4\n"), project.set_spec("# mine")
+    with pytest.raises(tensorfmt.UsageError, match="--overwrite"):
+        write_spec(str(path), project.spec)
