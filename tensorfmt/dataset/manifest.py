@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any
 
 import pyarrow as pa
@@ -16,6 +15,7 @@ from tensorfmt import storage
 from tensorfmt.dataset.layout import MANIFEST, VERSION, Layout
 from tensorfmt.errors import DataError, NotFoundError
 from tensorfmt.formats import schema
+from tensorfmt.parallel import cached
 
 FORMAT_VERSION = 1
 RESTORE = "Run `tensorfmt build --verify` on its spec, or restore the file from a copy"
@@ -106,7 +106,7 @@ class Version:
     url: str
     manifest: Manifest
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         return schema.from_json(self.manifest.fields, storage.join(self.url, MANIFEST))
 

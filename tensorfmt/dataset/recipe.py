@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Pick, Reader
 from tensorfmt.formats.picks import no_rows
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
 # Raise it with any change that makes the same input and spec give other bytes.
@@ -66,7 +66,7 @@ class SourcePlan:
     def per_file(self) -> bool:
         return getattr(self.options, "per_file", False)
 
-    @cached_property
+    @cached
     def reader(self) -> type[Reader[Any]]:
         return registry.load(self.format).reader
 
@@ -96,7 +96,7 @@ class Recipe:
     def all_fields(self) -> Sequence[FieldPlan]:
         return [*self.fields, self.group] if self.group else self.fields
 
-    @cached_property
+    @cached
     def described(self) -> dict[str, Any]:
         """All that serving needs, as plain JSON."""
         return {
@@ -108,7 +108,7 @@ class Recipe:
             "functions": {code.name: code.digest for code in self.code},
         }
 
-    @cached_property
+    @cached
     def fingerprint(self) -> str:
         """Covers what decides a row's values, its split, and whether it is bad."""
         spec = self.spec.resolved()
@@ -117,7 +117,7 @@ class Recipe:
         limits = batches if batches.get("format") == "multislot" else None
         return key_of(ENCODER_REVISION, self.described, sources, spec.get("split"), limits)
 
-    @cached_property
+    @cached
     def fitted_steps(self) -> dict[str, FittedStep]:
         """One step for each state. Of steps that share one, any may give its settings."""
         steps: dict[str, FittedStep] = {}
@@ -135,7 +135,7 @@ class Recipe:
     def functions(self) -> Functions:
         return {code.name: code.load() for code in self.code}
 
-    @cached_property
+    @cached
     def _labels(self) -> dict[str, str | list[str]]:
         return {plan.name: plan.labels(self.sources[plan.source].names) for plan in self.fields}
 

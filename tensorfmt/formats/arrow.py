@@ -6,7 +6,6 @@ are taken from the FlatBuffers of its footer and of each batch's message.
 
 import struct
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ from tensorfmt import storage
 from tensorfmt.formats.arrow_files import PyArrowReader, block_bytes
 from tensorfmt.formats.base import Format, Mark, Rows, Target
 from tensorfmt.formats.cutting import rebatched
-from tensorfmt.parallel import map_ahead
+from tensorfmt.parallel import cached, map_ahead
 from tensorfmt.settings import Settings
 from tensorfmt.storage.store import CONCURRENT_REQUESTS
 
@@ -46,7 +45,7 @@ class ArrowReader(PyArrowReader):
     kind = "Arrow"
     expansion = 4.0
 
-    @cached_property
+    @cached
     def _is_file(self) -> bool:
         return self.source.read(0, len(MAGIC)) == MAGIC
 

@@ -4,7 +4,6 @@ import io
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import BinaryIO, ClassVar
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from tensorfmt.formats.arrow_types import Normalizer
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Mark, Pick, Reader, Survey
 from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.picks import Picker, is_scalar, positions
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
 
@@ -80,14 +80,14 @@ class PyArrowReader(Reader[Settings]):
         except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as failure:
             raise self._unreadable(repr(str(failure).partition("\n")[0][:200])[1:-1]) from None
 
-    @cached_property
+    @cached
     def _stored(self) -> pa.Schema:
         with self._open() as file:
             stored = self._stored_schema(file)
             Normalizer(stored).schema.names  # noqa: B018 - bad names and types fail here
         return stored
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         return Normalizer(self._stored).schema
 
@@ -118,7 +118,7 @@ class PyArrowReader(Reader[Settings]):
         schema = pa.schema([self.schema.field(position) for position in wanted])
         return map(Picker(schema, narrowed, self.source.url), self._blocks(start, wanted))
 
-    @cached_property
+    @cached
     def _listed_parts(self) -> list[tuple[int, int]] | None:
         parts = self._parts()
         if any(rows < 0 for rows, _ in parts or ()):

@@ -12,7 +12,6 @@ Cells have no type until a pick gives them one.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -27,7 +26,7 @@ from tensorfmt.formats.csv_head import Head
 from tensorfmt.formats.csv_options import CsvOptions, CsvWriteOptions
 from tensorfmt.formats.csv_split import Grid, split
 from tensorfmt.formats.csv_write import write
-from tensorfmt.parallel import map_ahead
+from tensorfmt.parallel import cached, map_ahead
 
 TENSOR_COLUMN = "values"
 _SAMPLE_BYTES = 256 << 10
@@ -42,7 +41,7 @@ class CsvReader(Reader[CsvOptions]):
         super().__init__(source, options, threads)
         self.splittable = not options.multiline and options.encoding == "utf-8"
 
-    @cached_property
+    @cached
     def _head(self) -> Head:
         return Head(self.source, self.options)
 
@@ -54,7 +53,7 @@ class CsvReader(Reader[CsvOptions]):
         """The header's names, or "0", "1", ... without one."""
         return self._head.names
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         if self.options.dtype:
             return self.picked_schema(self._tensor)

@@ -3,7 +3,6 @@
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 from typing import BinaryIO
 
@@ -18,6 +17,7 @@ from tensorfmt.formats.csv_split import LONE_CR, OPEN_QUOTE, STRAY_QUOTE, Dialec
 from tensorfmt.formats.csv_text import open_text
 from tensorfmt.formats.picks import positions
 from tensorfmt.formats.text.numbers import parse_strings
+from tensorfmt.parallel import cached
 
 DELIMITERS = ",;\t|"  # the ones that people use
 NOT_UTF8 = 'Set `encoding`, such as "cp1252", or save the file as UTF-8'
@@ -122,7 +122,7 @@ class Head:
         others = [d for d in DELIMITERS if d != self._delimiter and ord(d) in bare]
         return max(others, key=lambda other: bare.count(ord(other)), default=None)
 
-    @cached_property
+    @cached
     def names(self) -> list[str]:
         if not self._options.header:
             return list(map(str, range(self.width)))

@@ -8,7 +8,6 @@ Nothing in a file says whether indices start at 0 or at 1. Columns hold ids from
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from tensorfmt.formats.base import Fault, Format
 from tensorfmt.formats.slot_specs import one_a_row
 from tensorfmt.formats.text.tokens import Tokens, cut_at_colon, parse_spans, select
 from tensorfmt.formats.token_files import TokenReader, no_number, number_dtype, token_faults
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 from tensorfmt.slots.packing import starts_of
 
@@ -63,7 +63,7 @@ def _features(tokens: Tokens, have_qid: Array) -> tuple[Array, Array]:
 class LibsvmReader(TokenReader[ReadOptions]):
     comments = True
 
-    @cached_property
+    @cached
     def _variant(self) -> _Variant:
         qid = None
         for tokens in self._tokens(_HEAD_BYTES):
@@ -74,7 +74,7 @@ class LibsvmReader(TokenReader[ReadOptions]):
                     return _Variant(qid, tokens.token(span).count(b":") == 2)
         return _Variant(bool(qid), False)
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         options = self.options
         label, value = (

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +18,7 @@ from tensorfmt.formats.packed import Packed, PackedReader
 from tensorfmt.formats.packed_writing import WHOLE
 from tensorfmt.formats.tensor import TensorOptions
 from tensorfmt.limits import MAX_RECORD_BYTES
+from tensorfmt.parallel import cached
 
 
 class PackedOptions(TensorOptions):
@@ -87,7 +87,7 @@ class PackedColumnsReader(Reader[PackedOptions]):
     def per_file(self) -> bool:
         return self.options.per_file
 
-    @cached_property
+    @cached
     def _columns(self) -> list[_Column]:
         url, chosen, found = self.source.url, self.options.arrays or self.names, []
         renamed = len(chosen) == 1 and "name" in self.options.model_fields_set
@@ -107,7 +107,7 @@ class PackedColumnsReader(Reader[PackedOptions]):
                 raise DataError(f"the arrays differ in rows: {counts}", path=url, remedy=remedy)
         return found
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         whole = self.per_file and (len(self._columns) > 1 or not self.options.per_file)
         return pa.schema(c.field.with_metadata(WHOLE) if whole else c.field for c in self._columns)

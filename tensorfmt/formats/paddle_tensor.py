@@ -13,7 +13,6 @@ i32    the descriptor's size
 import math
 import struct
 from collections.abc import Collection
-from functools import cached_property
 from typing import BinaryIO
 
 import numpy as np
@@ -26,6 +25,7 @@ from tensorfmt.formats.packed import Packed
 from tensorfmt.formats.packed_columns import PackedColumnsReader, PackedOptions
 from tensorfmt.formats.packed_writing import check_dtypes, whole_tensors
 from tensorfmt.limits import MAX_NESTING, MAX_RANK
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
 CODES = {
@@ -136,7 +136,7 @@ class _Scanner:
 class PaddleTensorReader(PackedColumnsReader):
     splittable = True
 
-    @cached_property
+    @cached
     def _tensors(self) -> dict[str, Packed]:
         tensors = []
         with self.source.open() as stream:

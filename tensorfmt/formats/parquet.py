@@ -1,7 +1,6 @@
 """Parquet, through pyarrow. Tensor types travel in the Arrow schema that the footer holds."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from tensorfmt.formats.arrow_files import PyArrowReader, block_bytes
 from tensorfmt.formats.base import Format, Mark, Rows, Target
 from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.schema import form_of
+from tensorfmt.parallel import cached
 from tensorfmt.settings import ByteSize, Settings
 
 _FIRST_BATCH_ROWS = 16
@@ -24,7 +24,7 @@ class ParquetReader(PyArrowReader):
     kind = "Parquet"
     expansion = 10.0
 
-    @cached_property
+    @cached
     def _metadata(self) -> pq.FileMetaData:
         with self._open() as file:
             return pq.read_metadata(file)

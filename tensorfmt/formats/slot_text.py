@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import groupby
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -25,6 +24,7 @@ from tensorfmt.formats.token_files import (
 )
 from tensorfmt.jit import bare_kernel
 from tensorfmt.limits import MAX_LINE_BYTES
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 from tensorfmt.slots.packing import starts_of
 
@@ -145,12 +145,12 @@ class SlotTextReader(TokenReader[OptionsT]):
     def _padding(self, slot: TextSlot) -> float | None:
         return None
 
-    @cached_property
+    @cached
     def slots(self) -> list[TextSlot]:
         stated = self.options.slots
         return list(self._find_slots()) if stated is None else _stated_slots(stated)
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         return columns.schema_of({slot.name: slot.type for slot in self.slots})
 

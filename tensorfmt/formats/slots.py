@@ -1,7 +1,6 @@
 """Files of Paddle slot batches. ``tensorfmt.slots`` gives the layout."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -30,6 +29,7 @@ from tensorfmt.formats.slot_specs import (
     value_faults,
     without_nulls,
 )
+from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, ChunkWriter, Records
 from tensorfmt.settings import Settings
 from tensorfmt.slots.files import BatchFile, located, split_header
@@ -118,11 +118,11 @@ class SlotsReader(Reader[Settings]):
     splittable = True
     expansion = 4.0
 
-    @cached_property
+    @cached
     def _file(self) -> BatchFile:
         return BatchFile(self.source)
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         """Each field's metadata also tell the writer how the file was batched and compressed."""
         _, _, size, compression = outline = self._file.outline

@@ -2,13 +2,13 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.errors import DamagedError
+from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, decode_chunk, read_chunks
 from tensorfmt.slots.header import Header, decode_header
 from tensorfmt.slots.scan import BadBatchError, count_rows
@@ -79,7 +79,7 @@ class BatchFile:
         with self.source.open(offset) as stream:
             yield from read_chunks(stream, self.url, self.source.size, offset, threads=threads)
 
-    @cached_property
+    @cached
     def outline(self) -> Outline:
         with closing(self._all_chunks(0, 1)) as everything:
             header, chunks = split_header(everything, self.url)

@@ -1,7 +1,6 @@
 """Paddle's data provider protocol, served from batch files."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pyarrow as pa
 from tensorfmt import storage
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError
+from tensorfmt.parallel import cached
 from tensorfmt.slots.batch import END_MARKER
 from tensorfmt.slots.files import BatchFile, no_rows
 from tensorfmt.slots.header import encode_header
@@ -91,7 +91,7 @@ class SlotProvider:
         parts = [take_apart(column, slot.type) for column, slot in slots]
         return pack(self.header, parts, len(rows), 1).record(0).tobytes()
 
-    @cached_property
+    @cached
     def _places(self) -> list[tuple[BatchFile, int, int]]:
         return [(file, chunk.offset, chunk.size) for file in self._files for chunk in file.chunks()]
 

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -21,6 +20,7 @@ from tensorfmt.dataset.recipe import Recipe
 from tensorfmt.dataset.slotting import Slotting, stored_schema
 from tensorfmt.errors import DataError
 from tensorfmt.formats.samples import SampleCodec
+from tensorfmt.parallel import cached
 
 
 class Stored(NamedTuple):
@@ -91,20 +91,20 @@ class Job:
     def is_fitted(self) -> bool:
         return len(self.fitted) == len(self.recipe.fitted_steps)
 
-    @cached_property
+    @cached
     def states(self) -> States:
         steps, folder = self.recipe.fitted_steps, self.fitted_in or self.folder
         return {name: _cached_state(steps[name], folder, e) for name, e in self.fitted.items()}
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         return stored_schema(self.recipe, self.states)
 
-    @cached_property
+    @cached
     def codec(self) -> SampleCodec:
         return SampleCodec(self.schema)
 
-    @cached_property
+    @cached
     def slotting(self) -> Slotting:
         return Slotting(self.recipe, self.schema)
 
