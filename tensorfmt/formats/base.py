@@ -72,6 +72,8 @@ class Reader(ABC, Generic[OptionsT]):
     splittable: bool = False
     # The most that a file's values are expected to grow when they are stored unpacked.
     expansion: float = 1.0
+    # The remedy for files that differ in their columns, where an option can make them agree.
+    disagreement: str = ""
 
     def __init__(self, source: storage.Input, options: OptionsT, threads: int = 1) -> None:
         self.source, self.options, self.threads = source, options, threads
@@ -153,14 +155,15 @@ class Rows(NamedTuple):
 class Target:
     """Where a writer writes. Its files appear together, once the writer has returned.
 
-    If ``url`` ends in ``.gz``, what is written to ``sink`` is stored compressed.
+    If ``url`` ends in ``.gz``, what is written to ``sink`` is stored compressed, unless it is
+    ``packed`` already.
     """
 
-    def __init__(self, url: str, files: ExitStack, overwrite: bool) -> None:
+    def __init__(self, url: str, files: ExitStack, overwrite: bool, packed: bool = False) -> None:
         self.url, self._files, self._overwrite = url, files, overwrite
         self.stored: list[storage.Sink] = []  # every file, the main one first
         self.sink = self.beside(url)
-        if url.lower().endswith(".gz"):
+        if url.lower().endswith(".gz") and not packed:
             self.sink = files.enter_context(storage.gzipped(self.sink))
 
     def beside(self, url: str) -> storage.Sink:
