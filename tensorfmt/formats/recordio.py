@@ -5,17 +5,16 @@
 """
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
-import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns, storage
 from tensorfmt.errors import DataError
-from tensorfmt.formats import samples_files
+from tensorfmt.formats import mxnet_index, samples_files
 from tensorfmt.formats.base import (
     BLOCK_BYTES,
     START,
@@ -31,11 +30,12 @@ from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.formats.samples_pickled import PickledLayout
 from tensorfmt.parallel import cores
-from tensorfmt.recordio import ChunkWriter, Records, read_chunks
+from tensorfmt.recordio import ChunkWriter, Loss, Records, SalvageReport, read_chunks
 from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, Header
 from tensorfmt.recordio.dialect import HEAD_BYTES, cut
 from tensorfmt.recordio.dialects import dialect_of_chunk
 from tensorfmt.recordio.pickles import load_sample
+from tensorfmt.recordio.salvaging import salvage_into
 from tensorfmt.settings import ByteSize, Settings
 
 RAW_SCHEMA = columns.schema_of({"record": pa.binary()})
@@ -44,15 +44,6 @@ RAW_SCHEMA = columns.schema_of({"record": pa.binary()})
 class ReadOptions(Settings):
     pickled: bool = False
     raw: bool = False  # ignore any schema
-
-
-def _joined(runs: list[Records]) -> Records:
-    if len(runs) == 1:
-        return runs[0]
-    starts = np.cumsum([0, *(len(run.data) for run in runs)])
-    offsets = [run.offsets[:-1] + start for run, start in zip(runs, starts, strict=False)]
-    data = np.concatenate([run.data for run in runs], out=columns.empty(int(starts[-1])))
-    return Records(data, np.concatenate([*offsets, starts[-1:]]))
 
 
 class RecordIOReader(Reader[ReadOptions]):
@@ -91,10 +82,10 @@ class RecordIOReader(Reader[ReadOptions]):
                         held.append(records[first : first + step])
                         size += len(held[-1].data)
                         if size >= BLOCK_BYTES // 4:
-                            yield _joined(held)
+                            yield Records.join(held)
                             held, size = [], 0
         if held:
-            yield _joined(held)
+            yield Records.join(held)
 
     def blocks(self, start: Mark = START) -> Iterator[Block]:
         codec = self._description.codec if self._description else None
@@ -187,6 +178,50 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
     writer.flush()
     if codec:
         companion.write(samples_files.companion_bytes(rows.schema, written, sink.size, keeper.head))
+
+
+def salvage_with_schema(
+    src: storage.Location,
+    dst: storage.Location,
+    overwrite: bool = False,
+    dialect: str | None = None,
+) -> SalvageReport:
+    """``recordio.salvage``, with a schema file or an MXNet index where the source has one.
+
+    Records that these list, and that the source ends before, are reported as lost.
+    """
+    source = storage.open_input(src)
+    stated, found = samples_files.stated_for(source.url), mxnet_index.Collector()
+    with ExitStack() as stack:
+        target = Target(storage.normalize(dst), stack, overwrite, packed=True)
+        keeper = _HeadKeeper(target.sink)
+        report = salvage_into(source, storage.Sink(target.url, keeper), dialect, found.add)
+        if report.dialect == "mxnet":
+            mxnet_index.salvage_index(source, target, found, report)
+        if stated is None:
+            target.without(target.url + samples_files.SUFFIX)
+            return report
+        # Damage at the start explains a head that differs. Otherwise it is another file's schema.
+        if source.size and not (report.lost and report.lost[0].offset == 0):
+            samples_files.check_head(stated, source)
+        facts = stated.codec.schema, report.records, target.sink.size, keeper.head
+        target.beside(target.url + samples_files.SUFFIX).write(
+            samples_files.companion_bytes(*facts)
+        )
+    _add_missing_end(report, source.size, stated)
+    return report
+
+
+def _add_missing_end(report: SalvageReport, size: int, stated: samples_files.Description) -> None:
+    if stated.rows is None or stated.size is None or stated.size <= size:
+        return
+    reason = f"the file has {size:,} of the {stated.size:,} bytes that {stated.url} states"
+    if report.lost and report.lost[-1].offset + report.lost[-1].size == size:
+        size = report.lost.pop().offset
+    counts = [loss.records for loss in report.lost]
+    left = stated.rows - report.records - sum(filter(None, counts))
+    records = None if None in counts or left < 0 else left
+    report.lost.append(Loss(size, stated.size - size, reason, records))
 
 
 FORMAT = Format(RecordIOReader, ReadOptions, write, WriteOptions)

@@ -26,7 +26,9 @@ _REMEDY = "Restore the two files as they were written, or read the records as by
 class Description(NamedTuple):
     codec: SampleCodec
     url: str  # of the file that holds the schema
-    rows: int | None
+    rows: int | None = None
+    size: int | None = None
+    head: str | None = None  # in hex
 
 
 def companion_bytes(schema: pa.Schema, rows: int, size: int, head: bytes) -> bytes:
@@ -35,22 +37,40 @@ def companion_bytes(schema: pa.Schema, rows: int, size: int, head: bytes) -> byt
 
 
 def description_of(source: storage.Input) -> Description | None:
-    if companion := _stat(source.url + SUFFIX):
+    description = stated_for(source.url)
+    if description:
+        check_head(description, source)
+        if (size := description.size) not in (None, source.size):
+            cause = (
+                f"the file has {source.size} bytes, but {description.url} describes one of {size}"
+            )
+            raise DataError(cause, path=source.url, remedy=_REMEDY)
+    return description
+
+
+def check_head(description: Description, source: storage.Input) -> None:
+    head = description.head
+    if head is not None and head != source.read(0, HEAD_BYTES).hex():
+        cause = f"{description.url} was written for a file that starts with other bytes"
+        raise DataError(cause, path=source.url, remedy=_REMEDY)
+
+
+def stated_for(url: str) -> Description | None:
+    """What is said about the file, without holding the file to it."""
+    if companion := _stat(url + SUFFIX):
         document = _load(companion)
         if document.get("format_version") != _VERSION:
             cause = f"its format_version is not {_VERSION}"
             raise DataError(cause, path=companion.url, remedy="Restore it, or upgrade tensorfmt")
-        if document.get("head") != source.read(0, HEAD_BYTES).hex():
-            cause = f"{companion.url} was written for a file that starts with other bytes"
-            raise DataError(cause, path=source.url, remedy=_REMEDY)
         codec = SampleCodec(from_json(document.get("schema"), companion.url))
-        return Description(codec, companion.url, _rows(document, source, companion.url))
-    version, *path = source.url.rsplit("/", 3)
+        rows, size = _counts(document, companion.url)
+        return Description(codec, companion.url, rows, size, str(document.get("head")))
+    version, *path = url.rsplit("/", 3)
     if path[1:2] == ["records"] and (manifest := _stat(f"{version}/manifest.json")):
         codec, entries = _shards_of(manifest)
-        entry = entries.get("/".join(path))
-        rows = None if entry is None else _rows(entry, source, manifest.url)
-        return Description(codec, manifest.url, rows)
+        if (entry := entries.get("/".join(path))) is None:
+            return Description(codec, manifest.url)
+        return Description(codec, manifest.url, *_counts(entry, manifest.url))
     return None
 
 
@@ -82,11 +102,8 @@ def _shards_of(manifest: storage.File) -> tuple[SampleCodec, dict[str, dict[str,
         raise DataError("it does not list its shards", path=manifest.url, remedy=_REMEDY) from None
 
 
-def _rows(entry: dict[str, Any], source: storage.Input, url: str) -> int:
+def _counts(entry: dict[str, Any], url: str) -> tuple[int, int]:
     size, rows = entry.get("bytes"), entry.get("rows")
     if type(size) is not int or type(rows) is not int or rows < 0:
         raise DataError("`rows` and `bytes` must be counts", path=url, remedy=_REMEDY)
-    if size != source.size:
-        cause = f"the file has {source.size} bytes, but {url} describes one of {size}"
-        raise DataError(cause, path=source.url, remedy=_REMEDY)
-    return rows
+    return rows, size

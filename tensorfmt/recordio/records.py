@@ -1,7 +1,7 @@
 """Consecutive records in one buffer, each a little-endian ``u32`` length and its bytes."""
 
 import marshal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -154,6 +154,18 @@ class Records:
         data, offsets = columns.empty(size + PREFIX * count), columns.empty(count + 1, np.int64)
         _add_prefixes(frozen(values), frozen(bounds), data, offsets)
         return cls(data, offsets)
+
+    @classmethod
+    def join(cls, parts: Sequence["Records"]) -> "Records":
+        """The parts end to end. A lone part is not copied."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *(len(part.data) for part in parts)])
+        offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
+        data = columns.empty(int(starts[-1]))
+        if parts:
+            np.concatenate([part.data for part in parts], out=data)
+        return cls(data, np.concatenate([*offsets, starts[-1:]]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -11,7 +11,7 @@ from tensorfmt import storage
 from tensorfmt.errors import DamagedError, DataError
 from tensorfmt.recordio import chunked, mxnet
 from tensorfmt.recordio.compression import DEFLATE_LEVEL, WINDOW_BITS
-from tensorfmt.recordio.dialect import HEAD_BYTES, Dialect, Source, corrupt
+from tensorfmt.recordio.dialect import HEAD_BYTES, Chunk, Dialect, Source, corrupt
 from tensorfmt.recordio.dialects import detect, dialect_named, whole_file_compression
 from tensorfmt.recordio.inflating import inflate
 from tensorfmt.recordio.paddle import PADDLE
@@ -45,16 +45,24 @@ def salvage(
 ) -> SalvageReport:
     """Write every intact chunk or record of ``src`` to ``dst``, unchanged and in order."""
     source = storage.open_input(src)
-    with (
-        source.open() as stream,
-        storage.create(storage.normalize(dst), overwrite=overwrite) as out,
-    ):
+    with storage.create(storage.normalize(dst), overwrite=overwrite) as out:
+        return salvage_into(source, out, dialect)
+
+
+def salvage_into(
+    source: storage.Input,
+    out: storage.Sink,
+    dialect: str | None = None,
+    on_chunk: Callable[[Chunk], object] = lambda chunk: None,
+) -> SalvageReport:
+    """``on_chunk`` sees what is read from a plain file. Its last record may yet count as lost."""
+    with source.open() as stream:
         kind = _dialect_of(source, stream) if dialect is None else dialect_named(dialect)
         compression = whole_file_compression(kind, source.read(0, HEAD_BYTES))
         if compression != "none":
             return _salvage_compressed(source, compression, out)
         file = DamagedFile(stream, source.url, source.size, kind, detected=dialect is None)
-        return _copy_intact(file, out.write)
+        return _copy_intact(file, out.write, on_chunk)
 
 
 def _resembles(head: bytes, magic: bytes) -> bool:
@@ -91,12 +99,17 @@ def _inflates(source: storage.Input, compression: str) -> bool:
     return False
 
 
-def _copy_intact(file: DamagedFile, write: Callable[[bytes], object]) -> SalvageReport:
+def _copy_intact(
+    file: DamagedFile,
+    write: Callable[[bytes], object],
+    on_chunk: Callable[[Chunk], object] = lambda chunk: None,
+) -> SalvageReport:
     report, at = SalvageReport(file.dialect.name), 0
     while at < file.size:
         start, last, damage = at, None, None
         try:
             for chunk in file.chunks(at):
+                on_chunk(chunk)
                 at += chunk.size
                 report.records += len(chunk.records)
                 report.chunks += chunk.starts is None

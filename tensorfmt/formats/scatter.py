@@ -1,0 +1,92 @@
+"""Takes runs of bytes out of many records at once, and puts many records together from pieces."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.jit import bare_kernel
+from tensorfmt.recordio.memory import copy, frozen
+from tensorfmt.recordio.records import PREFIX, Records, check_record_size
+from tensorfmt.slots.packing import starts_of
+
+
+def int64s(values: Array) -> Array:
+    """Integers as every kernel takes them, so that it compiles once."""
+    return frozen(np.ascontiguousarray(values, np.int64))
+
+
+@bare_kernel
+def _copy_runs(out: Array, to: Array, data: Array, starts: Array, sizes: Array) -> None:
+    for i in range(len(sizes)):
+        copy(out, to[i], data, starts[i], sizes[i])
+
+
+def gather(data: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """Runs that the caller knows to lie in ``data``, end to end: their bounds and their bytes."""
+    bounds = starts_of(sizes)
+    out = columns.empty(int(bounds[-1]))
+    _copy_runs(out, frozen(bounds), frozen(data), int64s(starts), int64s(sizes))
+    return bounds, out
+
+
+def gather_binary(data: Array, starts: Array, sizes: Array) -> pa.Array:
+    return columns.from_text_buffers(*gather(data, starts, sizes), pa.binary())
+
+
+class Piece(NamedTuple):
+    """Some bytes for each of many items. They are copied only once, to their final place."""
+
+    sizes: Array
+    put: Callable[[Array, Array], None]  # into a buffer, at each item's offset
+
+
+def runs(data: Array, starts: Array, sizes: Array) -> Piece:
+    """``starts`` and ``sizes`` count bytes, whatever the type of ``data``."""
+    data = frozen(np.ascontiguousarray(data).reshape(-1).view(np.uint8))
+    starts, sizes = int64s(starts), int64s(sizes)
+    return Piece(sizes, lambda out, at: _copy_runs(out, int64s(at), data, starts, sizes))
+
+
+def between(values: Array, offsets: Array) -> Piece:
+    """The memory of ``values[offsets[i]:offsets[i + 1]]``."""
+    bounds = int64s(offsets) * values.itemsize
+    return runs(values, bounds[:-1], np.diff(bounds))
+
+
+def constant(text: bytes, count: int) -> Piece:
+    return runs(np.frombuffer(text, np.uint8), np.zeros(count, int), np.full(count, len(text)))
+
+
+def joined(pieces: Sequence[Piece]) -> Piece:
+    """For each item, its bytes from one piece after another."""
+
+    def put(out: Array, at: Array) -> None:
+        for piece in pieces:
+            piece.put(out, at)
+            at = at + piece.sizes
+
+    return Piece(sum((piece.sizes for piece in pieces[1:]), pieces[0].sizes), put)
+
+
+def grouped(piece: Piece, offsets: Array) -> Piece:
+    """One item for each run of items. ``offsets`` go from 0 to the number of items."""
+    before = starts_of(piece.sizes)
+    bounds = before[offsets]
+
+    def put(out: Array, at: Array) -> None:
+        piece.put(out, np.repeat(at - bounds[:-1], np.diff(offsets)) + before[:-1])
+
+    return Piece(np.diff(bounds), put)
+
+
+def records_of(piece: Piece) -> Records:
+    check_record_size(int(piece.sizes.max(initial=0)))
+    offsets = starts_of(piece.sizes + PREFIX)
+    data = columns.empty(int(offsets[-1]))
+    lengths = between(piece.sizes.astype("<u4"), np.arange(len(offsets)))
+    joined([lengths, piece]).put(data, offsets[:-1])
+    return Records(data, offsets)
