@@ -17,7 +17,7 @@ from prefect.utilities.annotations import quote
 R = TypeVar("R")
 
 ARTIFACT_SECONDS = 2
-AHEAD_ON_CLUSTER = 256
+MOST_AHEAD = 256
 
 # Told what is being done, how many tasks have ended, and how many there are.
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
@@ -32,12 +32,8 @@ class Stages:
     def __init__(self) -> None:
         context = FlowRunContext.get()
         runner = context.task_runner if context else None
-        is_local = isinstance(runner, ThreadPoolTaskRunner)
-        self._ahead = (
-            min(2 * getattr(runner, "_max_workers", 1), AHEAD_ON_CLUSTER)
-            if is_local
-            else AHEAD_ON_CLUSTER
-        )
+        threads = runner._max_workers if isinstance(runner, ThreadPoolTaskRunner) else MOST_AHEAD
+        self._ahead = min(threads, MOST_AHEAD)
         self._running: set[PrefectFuture[Any]] = set()
         self._doing, self._ended, self._total = "", 0, 0
         self._artifact: UUID | None = None

@@ -63,6 +63,7 @@ def _checked(folder: str, entry: Entry) -> Iterator[tuple[Any, str]]:
         except DataError as damage:
             damage.remedy = RESTORE
             raise
+    source.uncache()  # or a large build would push everything else out of memory
     _require(source.url, "digest", f"xxh3_128:{digesting.hash.hexdigest()}", entry.digest)
 
 

@@ -6,7 +6,10 @@ import xxhash
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
+from tensorfmt.errors import UsageError
+from tensorfmt.formats.text.machine import load_word, multiply_high, store
+from tensorfmt.jit import bare_inline, bare_kernel
+from tensorfmt.recordio.memory import load_u32
 
 u32, u64 = np.uint32, np.uint64
 
@@ -26,87 +29,92 @@ _SECRET = np.frombuffer(
 _LONGEST_XXH3 = 128  # longer keys are rare, and go to the library
 
 
-@inline
+@bare_inline
 def _read32(data: Array, at: int) -> np.uint64:
-    i = u64(at)
-    low = u64(data[i]) | u64(data[i + u64(1)]) << u64(8)
-    return low | u64(data[i + u64(2)]) << u64(16) | u64(data[i + u64(3)]) << u64(24)
+    return u64(load_u32(data, at))
 
 
-@inline
-def _read64(data: Array, at: int) -> np.uint64:
-    return _read32(data, at) | _read32(data, at + 4) << u64(32)
-
-
-@inline
+@bare_inline
 def _rotate32(value: np.uint32, bits: int) -> np.uint32:
     return u32(u32(value) << u32(bits) | u32(value) >> u32(32 - bits))
 
 
-@inline
+@bare_inline
 def _lane(state: np.uint32, data: Array, at: int) -> np.uint32:
     return u32(_rotate32(u32(state + u32(_read32(data, at)) * _A2), 13) * _A1)
 
 
-@inline
-def _xxh32(data: Array, length: int) -> np.uint32:
-    at, state = 0, _A5
-    if length >= 16:
-        a, b, c, d = u32(_A1 + _A2), _A2, u32(0), u32(u32(0) - _A1)
-        while at + 16 <= length:
-            a, b = _lane(a, data, at), _lane(b, data, at + 4)
-            c, d = _lane(c, data, at + 8), _lane(d, data, at + 12)
-            at += 16
-        state = u32(_rotate32(a, 1) + _rotate32(b, 7) + _rotate32(c, 12) + _rotate32(d, 18))
-    state = u32(state + u32(length))
-    while at + 4 <= length:
-        state = u32(_rotate32(u32(state + u32(_read32(data, at)) * _A3), 17) * _A4)
-        at += 4
-    while at < length:
-        state = u32(_rotate32(u32(state + u32(data[u64(at)]) * _A5), 11) * _A1)
-        at += 1
+@bare_inline
+def _finish32(state: np.uint32, low: np.uint64, high: np.uint64, count: int) -> np.uint32:
+    """Takes in the last ``count`` bytes, fewer than 16, which are given as two words."""
+    for _ in range(count >> 2):
+        state = u32(_rotate32(u32(state + u32(low) * _A3), 17) * _A4)
+        low, high = low >> u64(32) | high << u64(32), high >> u64(32)
+    for _ in range(count & 3):
+        state = u32(_rotate32(u32(state + u32(low & u64(255)) * _A5), 11) * _A1)
+        low >>= u64(8)
     state = u32((state ^ state >> u32(15)) * _A2)
     state = u32((state ^ state >> u32(13)) * _A3)
     return u32(state ^ state >> u32(16))
 
 
-@kernel
+@bare_inline
+def _xxh32(key: Array, size: int) -> np.uint32:
+    """``key`` has 16 bytes to spare."""
+    at, state = 0, _A5
+    if size >= 16:
+        a, b, c, d = u32(_A1 + _A2), _A2, u32(0), u32(u32(0) - _A1)
+        while at + 16 <= size:
+            a, b = _lane(a, key, at), _lane(b, key, at + 4)
+            c, d = _lane(c, key, at + 8), _lane(d, key, at + 12)
+            at += 16
+        state = u32(_rotate32(a, 1) + _rotate32(b, 7) + _rotate32(c, 12) + _rotate32(d, 18))
+    return _finish32(u32(state + u32(size)), load_word(key, at), load_word(key, at + 8), size - at)
+
+
+@bare_kernel
 def _salted_xxh32(
-    offsets: Array, data: Array, salts: Array, salt_sizes: Array, modulus: int, out: Array
+    offsets: Array, data: Array, salts: Array, salt_sizes: Array, key: Array, out: Array
 ) -> None:
     column = 0
     for i in range(len(out)):
-        start, size, salt_size = offsets[i], offsets[i + 1] - offsets[i], salt_sizes[column]
-        key = salts[column]  # the salt, then room for the longest cell
-        for j in range(size):
-            key[u64(salt_size + j)] = data[u64(start + j)]
-        hashed = _xxh32(key, salt_size + size)
-        out[i] = hashed % u32(modulus) if modulus <= 0xFFFFFFFF else hashed
-        column = column + 1 if column + 1 < len(salt_sizes) else 0
+        start, salt, salt_size = offsets[i], salts[u64(column)], salt_sizes[u64(column)]
+        size = offsets[i + 1] - start + salt_size
+        if size < 16 and start + 16 <= len(data):  # joined in registers, which is far quicker
+            first, second, shift = (
+                load_word(data, start),
+                load_word(data, start + 8),
+                u64(8 * salt_size),
+            )
+            high = second << shift | first >> u64(1) >> u64(63) - shift
+            out[i] = _finish32(u32(_A5 + u32(size)), salt | first << shift, high, size)
+        else:
+            store(key, 0, salt)
+            for j in range(size - salt_size):
+                key[u64(salt_size + j)] = data[u64(start + j)]
+            out[i] = _xxh32(key, size)
+        column = column + 1 if column + 1 < len(salts) else 0
 
 
 def hash_cells(cells: pa.Array, salts: list[bytes], modulus: int) -> Array:
-    """``xxh32(salt + cell) % modulus`` as uint32, with the salts taken in turn."""
+    """``xxh32(salt + cell) % modulus`` as uint32, with salts of up to 7 bytes taken in turn."""
+    if max(sizes := [len(salt) for salt in salts]) > 7:
+        raise UsageError("hash takes columns up to position 9,999,999", remedy="Set salt = false")
     offsets, data = columns.text_buffers(cells)
-    out = columns.empty(len(cells), np.uint32)
-    if len(cells):
-        sizes = np.array([len(salt) for salt in salts])
-        keys = np.zeros((len(salts), sizes.max() + np.diff(offsets).max()), np.uint8)
-        for key, salt in zip(keys, salts, strict=True):
-            key[: len(salt)] = np.frombuffer(salt, np.uint8)
-        _salted_xxh32(offsets, data, keys, sizes, modulus, out)
+    out, key = columns.empty(len(cells), np.uint32), columns.empty(len(data) + 32)
+    _salted_xxh32(offsets, data, np.array(salts, "S8").view("<u8"), np.array(sizes), key, out)
+    if modulus < 1 << 32:
+        out -= out // modulus * modulus  # NumPy vectorises this division, and not a remainder
     return out
 
 
-@inline
+@bare_inline
 def _fold(a: np.uint64, b: np.uint64) -> np.uint64:
     """The two halves of the 128-bit product, xored."""
-    a_low, a_high, b_low, b_high = a & _LOW, a >> u64(32), b & _LOW, b >> u64(32)
-    cross = (a_low * b_low >> u64(32)) + (a_high * b_low & _LOW) + a_low * b_high
-    return a * b ^ (a_high * b_low >> u64(32)) + (cross >> u64(32)) + a_high * b_high
+    return u64(a * b ^ multiply_high(a, b))
 
 
-@inline
+@bare_inline
 def _reverse_bytes(value: np.uint64) -> np.uint64:
     result = u64(0)
     for i in range(8):
@@ -114,19 +122,19 @@ def _reverse_bytes(value: np.uint64) -> np.uint64:
     return result
 
 
-@inline
+@bare_inline
 def _settle(state: np.uint64) -> np.uint64:
     state = (state ^ state >> u64(37)) * _M1
     return state ^ state >> u64(32)
 
 
-@inline
+@bare_inline
 def _mix16(data: Array, at: int, secret_at: int, seed: np.uint64) -> np.uint64:
-    low = _read64(data, at) ^ _read64(_SECRET, secret_at) + seed
-    return _fold(low, _read64(data, at + 8) ^ _read64(_SECRET, secret_at + 8) - seed)
+    low = load_word(data, at) ^ load_word(_SECRET, secret_at) + seed
+    return _fold(low, load_word(data, at + 8) ^ load_word(_SECRET, secret_at + 8) - seed)
 
 
-@inline
+@bare_inline
 def _xxh3(data: Array, at: int, size: int, seed: np.uint64) -> np.uint64:
     """xxh3_64 of at most 128 bytes."""
     end = at + size
@@ -137,13 +145,13 @@ def _xxh3(data: Array, at: int, size: int, seed: np.uint64) -> np.uint64:
             state += _mix16(data, end - 16 * (i + 1), 32 * i + 16, seed)
         return _settle(state)
     if size > 8:
-        low = _read64(data, at) ^ (_read64(_SECRET, 24) ^ _read64(_SECRET, 32)) + seed
-        high = _read64(data, end - 8) ^ (_read64(_SECRET, 40) ^ _read64(_SECRET, 48)) - seed
+        low = load_word(data, at) ^ (load_word(_SECRET, 24) ^ load_word(_SECRET, 32)) + seed
+        high = load_word(data, end - 8) ^ (load_word(_SECRET, 40) ^ load_word(_SECRET, 48)) - seed
         return _settle(u64(size) + _reverse_bytes(low) + high + _fold(low, high))
     if size > 3:
         seed ^= _reverse_bytes(seed & _LOW)
         state = _read32(data, end - 4) + (_read32(data, at) << u64(32))
-        state ^= (_read64(_SECRET, 8) ^ _read64(_SECRET, 16)) - seed
+        state ^= (load_word(_SECRET, 8) ^ load_word(_SECRET, 16)) - seed
         state ^= (state << u64(49) | state >> u64(15)) ^ (state << u64(24) | state >> u64(40))
         state *= _M2
         state = (state ^ (state >> u64(35)) + u64(size)) * _M2
@@ -153,13 +161,13 @@ def _xxh3(data: Array, at: int, size: int, seed: np.uint64) -> np.uint64:
         state |= u64(data[end - 1]) | u64(size) << u64(8)
         state ^= (_read32(_SECRET, 0) ^ _read32(_SECRET, 4)) + seed
     else:
-        state = seed ^ _read64(_SECRET, 56) ^ _read64(_SECRET, 64)
+        state = seed ^ load_word(_SECRET, 56) ^ load_word(_SECRET, 64)
     state = (state ^ state >> u64(33)) * _B2
     state = (state ^ state >> u64(29)) * _B3
     return state ^ state >> u64(32)
 
 
-@kernel
+@bare_kernel
 def _xxh3_each(offsets: Array, data: Array, seed: np.uint64, out: Array) -> None:
     for i in range(len(out)):
         size = offsets[i + 1] - offsets[i]

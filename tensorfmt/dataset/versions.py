@@ -135,7 +135,7 @@ def _sweep(layout: Layout, kept: set[str]) -> None:
         if folder == "done":
             record = load_record(Ledger(layout), name)
             return not (record and any(version in kept for version, _ in record[1]))
-        return folder in ("running", "staging", "tmp", "unfinished")
+        return folder in ("running", "staging", "tmp", "unfinished") or url.endswith(".tmp")
 
     urls = [file.url for file in leftovers]
     useless = map_ahead(is_useless, urls, storage.CONCURRENT_REQUESTS)

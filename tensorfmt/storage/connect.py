@@ -22,6 +22,8 @@ def store_of(url: str) -> Store:
     # A cached listing goes stale, and gcsfs then truncates a rewritten object.
     options: dict[str, Any] = {"use_listings_cache": False}
     extra = _EXTRAS.get(scheme)
+    if extra == "s3":  # ranges are ours to choose; s3fs would first ask each object's size
+        options["max_concurrency"] = 1
     if extra == "gcs" and "STORAGE_EMULATOR_HOST" in os.environ:
         options["token"] = fsspec.config.conf.get(scheme, {}).get("token", "anon")
     try:

@@ -19,6 +19,12 @@ def _file(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, marks)
 
 
+def _let_go(descriptor: int, start: int, length: int) -> None:
+    """Drops cached pages that are on the disk, and starts writing those that are not."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, start, length, os.POSIX_FADV_DONTNEED)
+
+
 def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
@@ -70,6 +76,10 @@ class LocalStore(Store):
 
     def open(self, file: File) -> BinaryIO:
         return cast(BinaryIO, self.fs.open(file.url, "rb"))
+
+    def uncache(self, url: str) -> None:
+        with suppress(OSError), open(url, "rb") as file:
+            _let_go(file.fileno(), 0, 0)
 
     def upload(self, url: str, scratch: str | None) -> Upload:
         return _TemporaryFile(url, scratch)
@@ -136,10 +146,9 @@ class _TemporaryFile:
 
     def write(self, data: memoryview) -> None:
         self._written += self._file.write(data)
-        if self._written - self._flushed >= WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
-            # Starts the disk on these pages now, so that the final sync has little to wait for.
-            length = self._written - self._flushed
-            os.posix_fadvise(self._file.fileno(), self._flushed, length, os.POSIX_FADV_DONTNEED)
+        if self._written - self._flushed >= WRITEBACK_BYTES:
+            # So that the final sync has little to wait for.
+            _let_go(self._file.fileno(), self._flushed, self._written - self._flushed)
             self._flushed = self._written
 
     def commit(self) -> None:

@@ -58,6 +58,10 @@ class Input:
         stream.seek(start)
         return stream
 
+    def uncache(self) -> None:
+        """Give back the memory in which the system caches a file that is not needed again."""
+        store_of(self.url).uncache(self.url)
+
     def estimate_unpacked_size(self) -> int:
         """The size; for a ``.gz`` file, a guess from how its start unpacks."""
         if not self.gzipped:

@@ -71,6 +71,9 @@ class Store:
 
         return io.BufferedReader(RangeStream(fetch, file.size))
 
+    def uncache(self, url: str) -> None:
+        """Nothing of a bucket is cached."""
+
     def upload(self, url: str, scratch: str | None) -> Upload:
         return PartUpload(self, url)
 

@@ -69,9 +69,7 @@ def test_kill_9_in_every_stage(grown):
         assert_whole(grown, 1)
     assert_recovers(grown)
     versions.prune(grown.out, keep_days=0)
-    assert [
-        path for path in grown.out.rglob("*") if "tmp" in path.name or "running" in path.name
-    ] == []
+    assert [*grown.out.rglob("*.tmp"), *grown.out.glob(".work/running/*")] == []
 
 
 def test_a_killed_build_is_resumed(grown):

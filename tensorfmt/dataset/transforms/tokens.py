@@ -6,7 +6,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.dataset.hashing import hash_keys
-from tensorfmt.jit import kernel
+from tensorfmt.jit import bare_kernel
 
 _SEED = 0x746F6B656E73
 
@@ -28,7 +28,7 @@ class TokenTable:
         return found
 
 
-@kernel
+@bare_kernel
 def _insert(hashes: Array, slots: Array) -> None:
     mask = len(slots) - 1
     for token in range(len(hashes)):
@@ -38,7 +38,7 @@ def _insert(hashes: Array, slots: Array) -> None:
         slots[slot] = token
 
 
-@kernel
+@bare_kernel
 def _find(
     hashes: Array,
     offsets: Array,

@@ -1,0 +1,60 @@
+"""The build workloads, made by ../shared/bench, and commands timed on them."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.harness import medians
+
+BENCH = Path(__file__).resolve().parents[2] / "shared" / "bench"
+TENSORFMT = Path(sys.executable).with_name("tensorfmt")
+MEGABYTES = int(os.environ.get("BENCH_MB", 4000))
+
+
+def make(folder: Path, kind: str, megabytes: int, *options: str) -> Path:
+    """A folder with the inputs and their dataset.toml."""
+    folder = folder / "-".join([kind, str(megabytes), *options])
+    if not folder.exists():
+        run(sys.executable, BENCH / "make_input.py", kind, folder, "--mb", megabytes, *options)
+        os.sync()
+    return folder
+
+
+def run(*command: object) -> int:
+    """The peak memory of the command's largest process, in MB."""
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return round(usage.ru_maxrss * 1024 / 1e6)
+
+
+def build(folder: Path, *options: object, spec: str = "dataset.toml") -> int:
+    return run(TENSORFMT, "build", folder / spec, *options)
+
+
+def baseline(folder: Path) -> int:
+    kind = folder.name.partition("-")[0]
+    return run(sys.executable, BENCH / "baseline.py", kind, folder, folder / "out")
+
+
+def clear(*folders: Path) -> None:
+    """Also waits for the disk, so that nobody pays for what an earlier run left unwritten."""
+    for folder in folders:
+        shutil.rmtree(folder / "out", ignore_errors=True)
+    os.sync()
+
+
+def net_seconds(contenders: dict, large: Path, tiny: Path) -> dict[str, float]:
+    """Each contender's seconds on ``large``, less its seconds on ``tiny``."""
+    runs = {
+        f"{name} {size.name}": lambda contender=contender, size=size: contender(size)
+        for size in (tiny, large)
+        for name, contender in contenders.items()
+    }
+    seconds = medians(runs, lambda: clear(large, tiny))
+    clear(large, tiny)
+    return {n: seconds[f"{n} {large.name}"] - seconds[f"{n} {tiny.name}"] for n in contenders}
