@@ -6,4 +6,5 @@ MAX_LINE_BYTES = 256 << 20  # a row of a text table; a dump's line has no limit
 MAX_NUMBER_BYTES = 8192  # the largest long double has 4,933 digits
 MAX_RANK = 32
 MAX_NESTING = 8  # lists within lists
+MAX_FEATURES = 20_000  # different names that a scan of protobuf records may find
 MAX_SPEC_BYTES = 256 << 10

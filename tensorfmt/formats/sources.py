@@ -116,7 +116,7 @@ def _schema_of(reader: Reader[Any], picks: list[Pick] | None) -> pa.Schema:
     return pa.schema(f.with_metadata(originals[p.columns[0]].metadata or {}) for f, p in fields)
 
 
-def _agreed(schema: pa.Schema, other: pa.Schema, first_url: str, url: str) -> pa.Schema:
+def _agreed(schema: pa.Schema, other: pa.Schema, first_url: str, reader: Reader[Any]) -> pa.Schema:
     """The schema that holds both files' rows: a column is nullable if it is in either."""
     if schema.equals(other):
         return schema
@@ -128,11 +128,17 @@ def _agreed(schema: pa.Schema, other: pa.Schema, first_url: str, url: str) -> pa
             )
             raise DataError(
                 f"it has {here} where {first_url} has {there}",
-                path=url,
-                remedy="Convert the files apart, or make them agree with --column and --cast",
+                path=reader.source.url,
+                remedy=reader.disagreement
+                or "Convert the files apart, or make them agree with --column and --cast",
             )
     pairs = zip(schema, other, strict=True)
     return pa.schema(ours.with_nullable(ours.nullable or theirs.nullable) for ours, theirs in pairs)
+
+
+def _is_blank(reader: Reader[Any]) -> bool:
+    """Where columns follow from the rows, a file of no rows has none, and agrees with any other."""
+    return not len(reader.schema) and not reader.survey(reader.source.size + 1).rows
 
 
 def rows_of(
@@ -148,17 +154,20 @@ def rows_of(
     format_ = registry.load(format or _format_of(files))
     settings = read_settings(format_, options or {})
     choice = _Choice([columns] if isinstance(columns, str) else columns or None, cast)
-    first = format_.reader(storage.Input(files[0]), settings, threads)
+    for number, file in enumerate(files):
+        first, rest = format_.reader(storage.Input(file), settings, threads), files[number + 1 :]
+        if not _is_blank(first):
+            break
 
     def readers() -> Iterator[tuple[Reader[Any], list[Pick] | None]]:
         yield first, choice.picks(first, None)
-        for source in storage.open_inputs(files[1:]):
-            reader = format_.reader(source, settings, threads)
-            yield reader, choice.picks(reader, first.schema.names)
+        for source in storage.open_inputs(rest):
+            if not _is_blank(reader := format_.reader(source, settings, threads)):
+                yield reader, choice.picks(reader, first.schema.names)
 
     schema, counts = _schema_of(first, choice.picks(first, None)), []
     for reader, picks in readers():
-        schema = _agreed(schema, _schema_of(reader, picks), files[0].url, reader.source.url)
+        schema = _agreed(schema, _schema_of(reader, picks), first.source.url, reader)
         counts.append(reader.known_rows())
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -3,7 +3,6 @@
 import gzip
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +40,16 @@ def labelled_features(rows):
     return columns.batch_of({"label": pa.array(np.arange(rows) / 3), "features": sparse})
 
 
+def labelled_payloads(rows):
+    batch = random_batch([Form("float32"), Form("uint64"), Form("uint64"), Form("binary")], rows)
+    return batch.rename_columns(["label", "id", "id2", "payload"])
+
+
+def labelled_tensors(rows):
+    batch = random_batch([Form("float32", (3,)), Form("int32")], rows)
+    return batch.rename_columns(["features", "label"])
+
+
 class Case(NamedTuple):
     batch: object  # makes that many rows of columns that the format holds
     read: dict = {}  # noqa: RUF012
@@ -52,6 +61,7 @@ class Case(NamedTuple):
 
 RAW = {"dtype": "float32", "shape": (-1, 3)}
 MIXED = made_of(Form("float32", (2, 3)), Form("int64", lists=1), Form("string"))
+FEATURES = "c0:float32[2,3],c1:list<int64>,c2:string"
 CASES = {
     "rml-csv": Case(tensor, typed=True),
     "rml-csv-raw": Case(tensor, RAW),
@@ -67,6 +77,9 @@ CASES = {
     "paddlerec": Case(sequences, {"slots": "ids:uint64"}),
     "paddle-tensor": Case(made_of(Form("int64", (2,), lists=2)), typed=True, framed=True),
     "libsvm": Case(labelled_features, {"base": 1}, {"base": 1}),
+    "mxnet": Case(labelled_payloads, framed=True),
+    "sagemaker": Case(labelled_tensors, typed=True),
+    "tfrecord": Case(MIXED, {"features": FEATURES}, checksummed=True),
 }
 
 
@@ -90,8 +103,6 @@ class Subject:
 
 @pytest.fixture(params=registry.FORMATS)
 def subject(request, tmp_path):
-    if not find_spec("tensorfmt.formats." + registry.FORMATS[request.param].home.split(":")[0]):
-        pytest.skip("the format has no module")
     return Subject(request.param, tmp_path)
 
 
