@@ -23,6 +23,19 @@ class Result(NamedTuple):
         return f"| {self.work} | {times} | {self.theirs / self.ours:.2f}x | {target} |"
 
 
+class Figure(NamedTuple):
+    """A row with no peer."""
+
+    work: str
+    value: float
+    unit: str
+    limit: float | None = None
+
+    def __str__(self) -> str:
+        limit = f"at most {self.limit:g} {self.unit}" if self.limit else ""
+        return f"| {self.work} | {float(f'{self.value:.3g}'):g} {self.unit} | | | | {limit} |"
+
+
 def medians(
     contenders: Mapping[str, Callable[[], object]],
     before: Callable[[], object] = lambda: None,

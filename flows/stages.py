@@ -12,7 +12,8 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, wait
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
+
+from tensorfmt.tasks import Arguments
 
 R = TypeVar("R")
 
@@ -24,8 +25,8 @@ listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("liste
 
 
 def call(task: Task[..., R], *arguments: Any) -> R:
-    """Run one task here. Quoting keeps Prefect from walking through every input file."""
-    return task(*map(quote, arguments))
+    """Run one task in this process."""
+    return task(Arguments(*arguments))
 
 
 class Stages:
@@ -47,7 +48,7 @@ class Stages:
         """Lazy, so chained stages overlap, and the earliest unit's error is the one raised."""
         pending: deque[PrefectFuture[R]] = deque()
         for arguments in calls:
-            pending.append(task.submit(*map(quote, arguments)))
+            pending.append(task.submit(Arguments(*arguments)))
             self._running.add(pending[-1])
             if len(pending) > self._ahead:
                 yield self._result(pending.popleft())

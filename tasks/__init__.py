@@ -1,7 +1,7 @@
 """Thin Prefect tasks over the core. Each takes and returns a small description, never data."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
@@ -12,7 +12,6 @@ from tensorfmt.dataset.build import plan as planning
 from tensorfmt.dataset.build import publish as publishing
 from tensorfmt.errors import TransientError
 
-P = ParamSpec("P")
 R = TypeVar("R")
 
 RETRY_DELAYS = [1.0, 5.0]  # after the retries that the storage makes for each request
@@ -22,10 +21,23 @@ def _is_transient(task: Any, task_run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), TransientError)
 
 
-def _task(name: str, function: Callable[P, R]) -> Task[P, R]:
+class Arguments:
+    """Hides a task's arguments from Prefect and Dask, which would walk through every input file."""
+
+    def __init__(self, *values: Any) -> None:
+        self.values = values
+
+
+def _task(name: str, function: Callable[..., R]) -> Task[[Arguments], R]:
     """Safe to retry, since files appear whole; never cached, since completion records do that."""
+
+    def run(arguments: Arguments) -> R:
+        return function(*arguments.values)
+
+    run.__name__ = run.__qualname__ = function.__name__
     return Task(
-        function,
+        run,
+        description=function.__doc__,
         name=name,
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,

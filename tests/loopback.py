@@ -22,6 +22,7 @@ SWITCHES = {
     # Closed ports, until a fixture starts a server.
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
     "STORAGE_EMULATOR_HOST": "http://127.0.0.1:9",
+    "LITDATA_DISABLE_VERSION_CHECK": "1",
     "MINIO_UPDATE": "off",
     "MINIO_BROWSER": "off",
     "MINIO_CALLHOME_ENABLE": "off",

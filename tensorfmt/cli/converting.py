@@ -65,7 +65,7 @@ def convert(
         shard_rows=shard_rows,
         shard_size=shard_size,
     )
-    files = f"{len(done.files):,}, {decimal(done.bytes)}"
+    files = f"{len(done.files):,} ({decimal(done.bytes)})"
     print_json(done) if json else print_facts(
         {"Rows": f"{done.rows:,}", "Files": files, "Output": dst}
     )

@@ -4,7 +4,6 @@ The order is the chunks of all shards in a seeded order, cut into windows, with 
 window in a seeded order. It follows from the version, the seed, the epoch and the window alone.
 """
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 from pydantic import NonNegativeInt, PositiveInt
 
-from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.dataset.arrays import Ragged, stack_batch
 from tensorfmt.dataset.schedule import Schedule, Shape, Uneven
@@ -146,13 +144,6 @@ class Epoch:
         def load(piece: tuple[int, slice]) -> tuple[Records, Array]:
             number, part = piece
             rows = self._shuffled(firsts[number + 1] - firsts[number], number + 1)[part]
-            return _joined(list(chunks.read(windows[number]))), rows
+            return Records.join(list(chunks.read(windows[number]))), rows
 
         return map_ahead(load, wanted(), 2)
-
-
-def _joined(parts: Sequence[Records]) -> Records:
-    starts = [0, *itertools.accumulate(len(part.data) for part in parts)]
-    data = np.concatenate([part.data for part in parts], out=columns.empty(starts[-1]))
-    offsets = [part.offsets[:-1] + start for part, start in zip(parts, starts, strict=False)]
-    return Records(data, np.concatenate([*offsets, starts[-1:]]))

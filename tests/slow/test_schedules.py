@@ -36,6 +36,8 @@ def prefect(*arguments, cwd):
 
 
 def test_a_worker_runs_a_backfill_of_the_deployed_build(api, tmp_path):
+    from playwright.sync_api import expect
+
     project = Project(tmp_path / "<i>_my_*data")
     project.write("2026-03-04/a.csv", "1,2\n")
     project.set_spec(TABLE.replace("*.csv", "{date}/*.csv") + X_AND_Y)
@@ -76,8 +78,7 @@ def test_a_worker_runs_a_backfill_of_the_deployed_build(api, tmp_path):
     assert artifacts["progress"]["data"] == 100
     ui = str(api.base_url).removesuffix("api/")
     with open_page(f"{ui}artifacts/artifact/{artifacts['markdown']['id']}") as (page, _):
-        page.get_by_role("cell", name="published").wait_for()
-        assert str(project.version) in page.inner_text("body")
+        expect(page.get_by_role("table")).to_contain_text(str(project.version), timeout=30_000)
 
 
 def test_serve_builds_on_its_schedule_with_no_server_set_up(tmp_path):

@@ -61,7 +61,7 @@ class Summary:
         facts = {
             "Status": self.status + _EXPLANATIONS.get(self.status, ""),
             "Rows": f"{self.rows:,} ({splits}){rejected}",
-            "Files": f"{self.files:,}, {decimal(self.bytes)}",
+            "Files": f"{self.files:,} ({decimal(self.bytes)})",
         }
         if self.units:
             speed = decimal(int(self.input_bytes / max(self.seconds, 1e-6)))

@@ -35,7 +35,6 @@ def write_report(
     environment.filters |= {"size": decimal, "number": "{:,}".format, "share": "{:.1%}".format}
     page = environment.from_string(template).render(
         name=storage.parent(version.url).rpartition("/")[2],
-        url=version.url,
         manifest=manifest,
         sampled=sum(map(len, sample.values())),
         fields=describe_fields(version, sample),

@@ -152,7 +152,7 @@ def _balance(
     splits = [columns.to_numpy(column.drop_null()) for column in by_split.values()]
     return [
         (
-            f"{value} {names.get(value, '')}".strip(),
+            f"{value} ({names[value]})" if value in names else str(value),
             [(split == value).sum() / max(len(split), 1) for split in splits],
         )
         for value in commonest

@@ -1,0 +1,84 @@
+"""S3 to S3 on a MinIO server on loopback, which shares the machine's cores.
+
+Needs `minio` on the PATH: conda-forge's minio-server has it.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import s3fs
+
+from benchmarks import workloads
+from benchmarks.harness import Result, medians
+from benchmarks.workloads import MEGABYTES, TENSORFMT, baseline, make
+from tests.loopback import free_port
+from tests.servers import prefect_server, serving, wait_until
+
+TRANSFER = (
+    "import s3fs, sys; getattr(s3fs.S3FileSystem(), sys.argv[1])(*sys.argv[2:], recursive=True)"
+)
+
+
+def answers(s3: s3fs.S3FileSystem) -> bool:
+    try:
+        s3.mkdir("bench")
+    except OSError:
+        return False
+    return True
+
+
+def race(folder: Path, s3: s3fs.S3FileSystem, kind: str) -> Result:
+    inputs = [make(folder, kind, megabytes) for megabytes in (1, MEGABYTES // 2)]
+    local = folder / f"{kind}-download"
+    for each in inputs:
+        s3.put(f"{each}/", f"bench/{each.name}/", recursive=True)
+
+    def ours(name: str) -> None:
+        workloads.run(
+            TENSORFMT, "build", f"s3://bench/{name}/dataset.toml", "--output", "s3://bench/out"
+        )
+
+    def by_hand(name: str) -> None:
+        workloads.run(sys.executable, "-c", TRANSFER, "get", f"bench/{name}/", f"{local}/")
+        baseline(local)
+        workloads.run(sys.executable, "-c", TRANSFER, "put", f"{local}/out/", "bench/out/")
+
+    def clear() -> None:
+        if old := s3.find("bench/out"):
+            s3.rm(old)
+        shutil.rmtree(local, ignore_errors=True)
+        os.sync()
+
+    runs = {
+        f"{way.__name__} {i.name}": lambda w=way, i=i: w(i.name)
+        for i in inputs
+        for way in (ours, by_hand)
+    }
+    tiny_ours, tiny_theirs, large_ours, large_theirs = medians(runs, clear).values()
+    work, peer = (
+        f"Build `{kind}`, {MEGABYTES / 2000:g} GB, S3 to S3",
+        "download, baseline.py, upload",
+    )
+    return Result(work, large_ours - tiny_ours, peer, large_theirs - tiny_theirs, 1.5)
+
+
+def run(folder: Path) -> Iterator[Result]:
+    port = free_port()
+    os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
+    keys = {
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+    }
+    command = ["minio", "server", folder / "minio", "--address", f"127.0.0.1:{port}", "--quiet"]
+    with (
+        serving(command, port, env=os.environ | keys),
+        prefect_server(folder / "prefect") as os.environ["PREFECT_API_URL"],
+    ):
+        s3 = s3fs.S3FileSystem(use_listings_cache=False)
+        wait_until(lambda: answers(s3))
+        for kind in ("table", "dump"):
+            yield race(folder, s3, kind)
+    del os.environ["PREFECT_API_URL"]

@@ -1,0 +1,116 @@
+"""Memory, shuffling, and inputs that are one huge file, gzipped, or very many tiny files."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from isal import igzip
+
+from benchmarks import workloads
+from benchmarks.harness import Figure, Result, medians
+from benchmarks.workloads import MEGABYTES, TENSORFMT, build, clear, make, net_seconds
+from tensorfmt.parallel import cores, map_ahead
+from tests.servers import prefect_server
+
+SHUFFLE = "\n[shuffle]\nseed = 1\n"
+GIGABYTES = f"{MEGABYTES / 1000:g} GB"
+
+
+def add_specs(folder: Path) -> None:
+    plain = (folder / "dataset.toml").read_text()
+    (folder / "shuffled.toml").write_text(plain + SHUFFLE)
+    (folder / "fitted.toml").write_text(
+        plain.replace('"log1p"', '"log1p", "standardize"') + SHUFFLE
+    )
+    (folder / "one.toml").write_text(plain.replace("part-*.csv", "one.csv"))
+    (folder / "gzip.toml").write_text(plain.replace("part-*.csv", "part-*.csv.gz"))
+
+
+def by_spec(spec: str):
+    return lambda folder: build(folder, spec=f"{spec}.toml")
+
+
+def memory(folder: Path, kind: str, spec: str, label: str, limit: int) -> Iterator[Figure]:
+    for megabytes in (MEGABYTES // 10, MEGABYTES):
+        add_specs(inputs := make(folder, kind, megabytes))
+        peak = build(inputs, "--workers", 2, spec=f"{spec}.toml")
+        yield Figure(f"Peak memory, `{kind}`{label}, {megabytes / 1000:g} GB", peak, "MB", limit)
+        clear(inputs)
+
+
+def table_shapes(folder: Path) -> Iterator[Result]:
+    large, tiny = make(folder, "table", MEGABYTES), make(folder, "table", 1)
+    for inputs in (large, tiny):
+        add_specs(inputs)
+        with (inputs / "one.csv").open("wb") as one:
+            for part in sorted(inputs.glob("part-*.csv")):
+                one.write(content := part.read_bytes())
+                part.with_suffix(".csv.gz").write_bytes(igzip.compress(content, 1))
+
+    def unpack(inputs: Path) -> None:
+        def drain(path: Path) -> None:
+            with igzip.open(path) as stream:
+                while stream.read(1 << 20):
+                    pass
+
+        list(map_ahead(drain, inputs.glob("*.gz"), cores()))
+
+    specs = ("dataset", "one", "shuffled", "gzip")
+    net = net_seconds({spec: by_spec(spec) for spec in specs} | {"unpack": unpack}, large, tiny)
+    yield Result(
+        f"Build `table` from one {GIGABYTES} file", net["one"], "from 250 MB files", net["dataset"]
+    )
+    yield Result(
+        f"Build `table` shuffled, {GIGABYTES}", net["shuffled"], "unshuffled", net["dataset"], 0.4
+    )
+    yield Result(
+        f"Build `table` from gzip, {GIGABYTES}",
+        net["gzip"],
+        "ISA-L, then a build",
+        net["unpack"] + net["dataset"],
+    )
+    shutil.rmtree(large)
+
+
+def many_files(folder: Path, count: int) -> Path:
+    source, inputs = make(folder, "table", 1), folder / f"table-{count}-files"
+    inputs.mkdir()
+    shutil.copy(source / "dataset.toml", inputs)
+    lines = (source / "part-000.csv").read_bytes().splitlines(keepends=True)
+    for number in range(count):
+        (inputs / f"part-{number:05}.csv").write_bytes(b"".join(lines[number % 800 :][:2]))
+    return inputs
+
+
+def file_counts(folder: Path) -> Iterator[Result | Figure]:
+    tiny = make(folder, "table", 1)
+    for count in (2_000, 20_000):
+        inputs = many_files(folder, count)
+        net = net_seconds({"ours": build, "baseline": workloads.baseline}, inputs, tiny)
+        yield Result(
+            f"Build {count:,} files of 2 rows", net["ours"], "baseline.py", net["baseline"]
+        )
+        yield Figure(f"Peak memory, {count:,} files", build(inputs), "MB")
+    build(inputs := many_files(folder, 10_000))
+    plan = medians({"": lambda: workloads.run(TENSORFMT, "plan", inputs / "dataset.toml")})
+    yield Figure("`plan` on 10,000 unchanged inputs", plan[""], "s", 2)
+
+
+def run(folder: Path) -> Iterator[Result | Figure]:
+    with prefect_server(folder / "prefect") as os.environ["PREFECT_API_URL"]:
+        yield from file_counts(folder)
+        yield from memory(folder, "table", "dataset", "", 700)
+        yield from table_shapes(folder)
+        yield from memory(folder, "clicks", "fitted", " fitted and shuffled", 1000)
+        large, tiny = make(folder, "clicks", MEGABYTES), make(folder, "clicks", 1)
+        add_specs(tiny)
+        net = net_seconds({spec: by_spec(spec) for spec in ("dataset", "shuffled")}, large, tiny)
+        yield Result(
+            f"Build `clicks` shuffled, {GIGABYTES}",
+            net["shuffled"],
+            "unshuffled",
+            net["dataset"],
+            0.4,
+        )
+    del os.environ["PREFECT_API_URL"]
