@@ -1,7 +1,8 @@
 """TFRecord, SageMaker and MXNet records, each on one thread and without waiting for a disk.
 
-The peers write from Python lists that are made outside the
-timing. The PyPI package `tfrecord` verifies no checksum when it reads; tensorfmt verifies both.
+The peers write from Python lists that are made outside the timing. The PyPI package `tfrecord`
+verifies no checksum when it reads; tensorfmt verifies both. A "read" has its types stated, and a
+"scan and read" passes over the file twice.
 """
 
 import os

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import closing
 from functools import cached_property, lru_cache
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -92,12 +91,9 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
         return (Block(pa.RecordBatch.from_arrays([array], schema=RAW_SCHEMA)) for array in arrays)
 
     def _chunks(self, offset: int = 0) -> Iterator[Chunk]:
-        source = self.source
-        with (
-            source.open(offset) as stream,
-            closing(read_chunks(stream, source.url, source.size, offset, self.dialect)) as chunks,
-        ):
-            yield from chunks
+        url, size = self.source.url, self.source.size
+        with self.source.open(offset) as stream:
+            yield from read_chunks(stream, url, size, offset, self.dialect, run_bytes=BLOCK_BYTES)
 
     def _row_starts(self, chunk: Chunk) -> Array:
         """The offsets of those records that are rows."""

@@ -79,7 +79,7 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
             starts += [np.asarray(chunk.starts)] if self._index_file else []
             yield chunk
         if self._index_file:
-            Index.read(self._index_file).check(joined_integers(starts), offset)
+            Index.read(self._index_file).check(joined_integers(starts), offset, self.source.size)
 
     def _scan(self) -> _Contents:
         ranges, counts = Ranges(), set[int]()

@@ -61,11 +61,15 @@ class Index(NamedTuple):
             raise DataError(cause, path=file.url, remedy=_REMEDY)
         return cls(file.url, keys, columns.to_numpy(offsets))
 
-    def check(self, starts: Array, first: int) -> None:
-        """``starts`` are those of all the records from byte ``first`` on."""
+    def check(self, starts: Array, first: int, size: int) -> None:
+        """``starts`` are those of all the records between bytes ``first`` and ``size``."""
         listed = self.offsets[self.offsets.searchsorted(first) if first else 0 :]
         if np.array_equal(listed, starts):
             return
+        if np.array_equal(listed[listed < size], starts):
+            cause = f"it lists {len(listed) - len(starts):,} records past the end of their file"
+            remedy = "Copy the .rec file again, or keep what is left with `tensorfmt salvage`"
+            raise DataError(cause, path=self.url, remedy=remedy)
         if len(stray := np.setdiff1d(listed, starts)):
             cause = f"it lists a record at byte {stray[0]}, where none starts"
         elif len(missed := np.setdiff1d(starts, listed)):

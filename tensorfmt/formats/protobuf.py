@@ -16,13 +16,14 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.scatter import gather, gather_binary, int64s
 from tensorfmt.jit import bare_kernel
-from tensorfmt.recordio.memory import frozen
+from tensorfmt.recordio.memory import frozen, load_u32
 from tensorfmt.recordio.records import PREFIX, Records
 
 T = TypeVar("T")
 
 DELIMITED = 2
 _RECORD, _NUMBER, _START, _END = range(4)  # the columns of a table of spans
+_GOES_ON = 0x80808080  # four bytes of a varint that has more; one that is too long holds these
 VARINTS, WHOLE = 0, -1  # in place of the width of a packed number
 
 
@@ -68,14 +69,16 @@ def _count(data: Array, spans: Array, widths: Array, counts: Array, odd: Array) 
             count = (end - at) // width
             broken = count * width != end - at
         elif width == VARINTS:
-            count = run = 0
+            count = run = long = 0
             for k in range(np.uint64(at), np.uint64(end)):
                 count += data[k] < 0x80
-            if count < end - at:
+            for word in range((end - at) >> 2):  # both loops vectorise, unlike the next
+                long += load_u32(data, at + 4 * word) & _GOES_ON == _GOES_ON
+            if long:
                 for k in range(np.uint64(at), np.uint64(end)):
                     run = run + 1 if data[k] >= 0x80 else 0
                     broken |= run == 10
-            broken |= run > 0
+            broken |= end > at and data[end - 1] >= 0x80
         counts[i] = count
         odd[spans[i, _RECORD]] |= broken
 

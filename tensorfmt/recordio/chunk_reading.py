@@ -9,6 +9,7 @@ from tensorfmt.recordio.chunked import Chunked
 from tensorfmt.recordio.dialect import (
     HEAD_BYTES,
     REMEDY,
+    RUN_BYTES,
     Chunk,
     Dialect,
     Job,
@@ -37,13 +38,14 @@ def read_chunks(
     offset: int = 0,
     dialect: str | None = None,
     threads: int = 1,
+    run_bytes: int = RUN_BYTES,
 ) -> Generator[Chunk, None, None]:
     """The chunks between bytes ``offset`` and ``size`` of a file, from a stream at ``offset``.
 
     The stream is only read forward, by the calling thread. Every chunk before a damaged one is
-    yielded before the error is raised.
+    yielded before the error is raised. ``run_bytes`` asks for longer runs of records framed alone.
     """
-    jobs = _jobs(Source(stream, url, offset, size), dialect)
+    jobs = _jobs(Source(stream, url, offset, size, first_read=run_bytes), dialect)
     threaded = threads > 1 and size - offset >= 4 * _TASK_BYTES
     for job in jobs:
         yield job.decode()

@@ -56,7 +56,7 @@ class Framed(Dialect):
                 detail = f"a record needs at least {needed - used:,} bytes but only {left:,} remain"
                 raise cut(source.url, offset + used, detail)
             # Doubling takes memory only in step with the bytes that are really there.
-            size = max(min(2 * size, RUN_BYTES), 2 * len(rest))
+            size = max(min(2 * size, RUN_BYTES), source.first_read, 2 * len(rest))
 
     def _decode(
         self, block: Array, starts: Array, offsets: Array, offset: int, compression: str

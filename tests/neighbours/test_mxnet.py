@@ -163,7 +163,7 @@ def test_a_label_that_would_change_is_refused(labels, path):
     [
         ("0\t0\n", "lacks the record at byte 32"),
         ("", "lacks the record at byte 0"),
-        ("0\t0\n1\t32\n2\t64\n", "byte 64, where none starts"),
+        ("0\t0\n1\t32\n2\t60\n", "byte 60, where none starts"),
         ("0\t0\n1\t32\n2\t32\n", "twice"),
         ("0\t0\n0\t32\n", "same key"),
         ("0\t0\n1\n", "not a key"),
@@ -178,6 +178,12 @@ def test_a_wrong_index_is_reported_and_can_be_rebuilt(text, cause, path):
     assert len(read("mxnet", path, index=False)) == 2
     rebuild_index(path, overwrite=True)
     assert len(read("mxnet", path)) == 2
+
+
+def test_the_index_shows_a_cut_between_records(path):
+    store(path, [pack(1)]).with_suffix(".idx").write_text("0\t0\n1\t32\n2\t64\n")
+    with pytest.raises(DataError, match=r"2 records past the end.*salvage"):
+        read("mxnet", path)
 
 
 def test_an_index_may_have_any_order_and_keys_which_a_rebuild_keeps(path):
