@@ -21,6 +21,18 @@ source = [{ paths = "x.npy", format = "npy", name = "x" }, { paths = "y.npy", fo
 """
 
 
+class Ready(torch.utils.data.IterableDataset):
+    """Reads nothing, and so shows what the loader itself costs."""
+
+    def __init__(self, dataset, size: int, seed: int) -> None:
+        self.batch, self.count = dataset[:size], len(dataset) // 2
+
+    def __iter__(self):
+        size = len(self.batch["x"])
+        for start in range(0, self.count, size):
+            yield {name: values[: self.count - start] for name, values in self.batch.items()}
+
+
 def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> Iterator[Result]:
     folder.mkdir()
     y = np.arange(len(x), dtype="i4")
@@ -44,9 +56,9 @@ def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> 
             len(b["x"]) for b in tensorfmt.open_dataset(folder / "out").batches(size, seed=1)
         ) == len(x)
 
-    def through(workers: int):
+    def through(workers: int, kind=Batches):
         def load() -> None:
-            batches = Batches(tensorfmt.open_dataset(folder / "out"), size, seed=1)
+            batches = kind(tensorfmt.open_dataset(folder / "out"), size, seed=1)
             loader = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=workers)
             assert sum(len(batch["x"]) for batch in loader) == len(x)
 
@@ -70,10 +82,18 @@ def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> 
             np.ascontiguousarray(batch["x"]), np.ascontiguousarray(batch["y"])
 
     peers = {"LitData": litdata, "ArrayRecord, stacked": array_record}
-    seconds = medians({"ours": ours, **peers, "0": through(0), "2": through(2)})
+    seconds = medians(
+        {"ours": ours, **peers, "0": through(0), "2": through(2), "idle": through(2, Ready)}
+    )
     work = f"Epoch of {len(x):,} samples of {label}"
     for peer, target in zip(peers, targets, strict=True):
         yield Result(work, seconds["ours"], peer, seconds[peer], target)
+    yield Result(
+        "The same through torch, 2 workers",
+        seconds["2"],
+        "its workers resending one batch",
+        seconds["idle"],
+    )
     for workers in "02":
         yield Result(
             f"The same through torch, {workers} workers",

@@ -29,6 +29,7 @@ for command in (
     looking.report,
     converting.convert,
     converting.salvage,
+    converting.reindex,
     versioning.versions,
     versioning.rollback,
     versioning.prune,

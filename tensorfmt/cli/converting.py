@@ -92,3 +92,17 @@ def salvage(
         place = f"bytes {loss.offset} to {loss.offset + loss.size}"
         rows.append(("Lost", f"{place}, {records} records: {loss.reason}"))
     return print_table(rows if report.lost else [*rows, ("Lost", "nothing")])
+
+
+def reindex(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="An MXNet .rec file.")],
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Write an MXNet file's .idx from its records."""
+    from tensorfmt.formats.mxnet_index import rebuild_index
+
+    index, records = rebuild_index(path, overwrite)
+    if json:
+        return print_json({"index": index, "records": records})
+    return print_facts({"Records": f"{records:,}", "Index": index})

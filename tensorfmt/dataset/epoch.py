@@ -4,13 +4,15 @@ The order is the chunks of all shards in a seeded order, cut into windows, with 
 window in a seeded order. It follows from the version, the seed, the epoch and the window alone.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from pydantic import NonNegativeInt, PositiveInt
 
+from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.dataset.arrays import Ragged, stack_batch
 from tensorfmt.dataset.schedule import Schedule, Shape, Uneven
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 WINDOW_BYTES = 64 << 20
 UNSHUFFLED_WINDOW_BYTES = 8 << 20
+RUN_BYTES = 2 << 20
 
 
 class Options(Settings):
@@ -90,26 +93,41 @@ class Epoch:
         return self.of_worker(0)
 
     def of_worker(self, worker: int) -> Iterator[dict[str, Any]]:
-        return (stack_batch(batch, self._options.ragged) for batch in self.arrow(worker))
+        ragged, schema = self._options.ragged, self._dataset.schema
+        plain = all(columns.fixed_layout(field.type) and not field.nullable for field in schema)
+        for run, cuts in self._runs(worker):
+            whole = stack_batch(run) if plain else {}
+            for cut in cuts:
+                yield {n: v[cut] for n, v in whole.items()} or stack_batch(run[cut], ragged)
 
-    def arrow(self, worker: int = 0) -> Iterator[pa.RecordBatch]:
+    def arrow(self) -> Iterator[pa.RecordBatch]:
         """The same batches, in Arrow."""
+        return (run[cut] for run, cuts in self._runs(0) for cut in cuts)
+
+    def _runs(self, worker: int) -> Iterator[tuple[pa.RecordBatch, Iterator[slice]]]:
+        """Several batches decoded at once, which shares the cost of a call, and their cuts."""
         rank, codec, fields = self._options.rank, self._dataset.codec, self._dataset.fields
         # A loader always asks its first worker first, so on resuming the roles rotate.
         role = (worker + self._skipped) % self._shape.workers
         steps = self._schedule.steps_left(role, self._skipped)
         self._taken = 0
         pieces = self._pieces(self._schedule.positions(rank, steps) if steps else [])
-        rows = np.empty(0, np.intp)
-        for size in self._schedule.sizes(rank, steps):
-            parts = []
-            while size:
+        rows, at_once = np.empty(0, np.intp), 1
+        while steps:
+            sizes, steps = list(self._schedule.sizes(rank, steps[:at_once])), steps[at_once:]
+            parts, wanted = [], sum(sizes)
+            while wanted:
                 if not len(rows):
                     records, rows = next(pieces)
-                parts.append(codec.decode(records, self._dataset.url, fields, rows[:size]))
-                size, rows = size - len(parts[-1]), rows[size:]
+                    at_once = max(RUN_BYTES * len(records) // len(records.data) // sizes[0], 1)
+                parts.append(codec.decode(records, self._dataset.url, fields, rows[:wanted]))
+                wanted, rows = wanted - len(parts[-1]), rows[wanted:]
+            yield parts[0] if len(parts) == 1 else pa.concat_batches(parts), self._cuts(sizes)
+
+    def _cuts(self, sizes: Sequence[int]) -> Iterator[slice]:
+        for size, end in zip(sizes, itertools.accumulate(sizes), strict=True):
             self._taken += 1
-            yield parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+            yield slice(end - size, end)
 
     def _shuffled(self, count: int, what: int) -> Array:
         if self._options.seed is None:
@@ -141,9 +159,31 @@ class Epoch:
                         slice(max(run.start - firsts[number], 0), run.stop - firsts[number]),
                     )
 
-        def load(piece: tuple[int, slice]) -> tuple[Records, Array]:
+        def load(piece: tuple[int, slice]) -> tuple[tuple[Records, Array], Array]:
             number, part = piece
             rows = self._shuffled(firsts[number + 1] - firsts[number], number + 1)[part]
-            return Records.join(list(chunks.read(windows[number]))), rows
+            try:
+                memory = spare.pop()
+            except IndexError:
+                memory = columns.empty(room)
+            return _gather(chunks.read(windows[number]), memory), rows
 
-        return map_ahead(load, wanted(), 2)
+        # Fresh memory costs more than reading does, so a finished window's is used again.
+        spare: list[Array] = []
+        room = int(len(windows[0]) * chunk_bytes * 1.05)
+        for (records, memory), rows in map_ahead(load, wanted(), 2):
+            yield records, rows
+            spare.append(memory)
+
+
+def _gather(parts: Iterable[Records], memory: Array) -> tuple[Records, Array]:
+    """The records end to end, in ``memory`` or in a larger one that replaces it."""
+    offsets, size = [np.zeros(1, np.int64)], 0
+    for part in parts:
+        if (end := size + len(part.data)) > len(memory):
+            memory, old = columns.empty(2 * end), memory
+            memory[:size] = old[:size]
+        memory[size:end] = part.data
+        offsets.append(part.offsets[1:] + size)
+        size = end
+    return Records(memory, np.concatenate(offsets)), memory

@@ -7,9 +7,8 @@ import xxhash
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError
-from tensorfmt.formats.text.machine import load_word, multiply_high, store
 from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.recordio.memory import load_u32
+from tensorfmt.machine import load_u32, load_word, multiply_high, store
 
 u32, u64 = np.uint32, np.uint64
 
@@ -151,7 +150,7 @@ def _xxh3(data: Array, at: int, size: int, seed: np.uint64) -> np.uint64:
     if size > 3:
         seed ^= _reverse_bytes(seed & _LOW)
         state = _read32(data, end - 4) + (_read32(data, at) << u64(32))
-        state ^= (load_word(_SECRET, 8) ^ load_word(_SECRET, 16)) - seed
+        state ^= u64((load_word(_SECRET, 8) ^ load_word(_SECRET, 16)) - seed)
         state ^= (state << u64(49) | state >> u64(15)) ^ (state << u64(24) | state >> u64(40))
         state *= _M2
         state = (state ^ (state >> u64(35)) + u64(size)) * _M2

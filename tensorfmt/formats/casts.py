@@ -41,10 +41,9 @@ def _changed(values: Array, result: Array) -> Array | None:
         exact_up_to = 2 ** (np.finfo(result.dtype).nmant + 1)
         if max(-int(values.min()), int(values.max())) <= exact_up_to:
             return None
-    changed = _not_integers(result.real, values.dtype) | (
-        result.real.astype(values.dtype) != values
-    )
-    return changed
+    differs: Array = result.real.astype(values.dtype) != values
+    outside = _not_integers(result.real, values.dtype)
+    return differs if outside is None else differs | outside
 
 
 def cast(values: Array, dtype: DType, rounding: bool = False) -> tuple[Array, Array | None]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.formats.text.machine import load_word, store
 from tensorfmt.jit import bare_inline
+from tensorfmt.machine import load_word, store
 
 SLACK = 32  # how far past its end a copy may write
 

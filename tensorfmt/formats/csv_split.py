@@ -13,7 +13,8 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.text import scan
-from tensorfmt.formats.text.machine import (
+from tensorfmt.jit import bare_inline, bare_kernel
+from tensorfmt.machine import (
     LANES,
     at_most_bits,
     count_ones,
@@ -21,7 +22,6 @@ from tensorfmt.formats.text.machine import (
     read_only,
     trailing_zeros,
 )
-from tensorfmt.jit import bare_inline, bare_kernel
 
 LF, CR, SPACE, TAB = b"\n\r \t"
 # What is wrong with a row. A positive problem is its count of cells.

@@ -13,8 +13,8 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, START, Mark, Survey
 from tensorfmt.formats.csv_split import Dialect, count_rows, whole_rows
-from tensorfmt.formats.text.machine import read_only
 from tensorfmt.formats.text.scan import read_pieces
+from tensorfmt.machine import read_only
 from tensorfmt.parallel import map_ahead
 
 _SURVEY_BYTES = 32 << 20  # the most that one thread counts in one go

@@ -26,7 +26,6 @@ from tensorfmt.formats.slot_text import (
     SlotTextReader,
     TextSlot,
 )
-from tensorfmt.formats.text.machine import read_only
 from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.tokens import Tokens, cut_at_colon, select
 from tensorfmt.formats.text.write import Text, spell
@@ -37,6 +36,7 @@ from tensorfmt.formats.token_files import (
     token_faults,
 )
 from tensorfmt.jit import bare_inline, bare_kernel
+from tensorfmt.machine import read_only
 from tensorfmt.settings import Settings
 from tensorfmt.slots.packing import starts_of
 

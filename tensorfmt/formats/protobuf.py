@@ -16,7 +16,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.scatter import gather, gather_binary, int64s
 from tensorfmt.jit import bare_kernel
-from tensorfmt.recordio.memory import frozen, load_u32
+from tensorfmt.machine import load_u32, read_only
 from tensorfmt.recordio.records import PREFIX, Records
 
 T = TypeVar("T")
@@ -141,7 +141,9 @@ class Spans(NamedTuple):
         offsets = columns.empty(count + 1, np.int64)
         while True:
             found = columns.empty((count, 4), np.int64)
-            count = _find(self.data, frozen(self.table), wanted, single, found, offsets, self.odd)
+            count = _find(
+                self.data, read_only(self.table), wanted, single, found, offsets, self.odd
+            )
             if count <= len(found):
                 return offsets, Spans(self.data, found[:count], self.odd)
 
@@ -156,12 +158,12 @@ class Spans(NamedTuple):
     def counts(self, widths: Array) -> Array:
         """How many values each holds: numbers of a width in bytes, ``VARINTS`` or one ``WHOLE``."""
         counts = columns.empty(len(self.table), np.int64)
-        _count(self.data, frozen(self.table), int64s(widths), counts, self.odd)
+        _count(self.data, read_only(self.table), int64s(widths), counts, self.odd)
         return counts
 
     def varints(self, count: int) -> Array:
         values = columns.empty(count, np.int64)
-        _read_varints(self.data, frozen(self.table), values)
+        _read_varints(self.data, read_only(self.table), values)
         return values
 
     def joined(self) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 
 from tensorfmt.columns import Array, Shape
 from tensorfmt.formats.text.cell import is_blank
-from tensorfmt.formats.text.machine import LANES, count_ones, equal_bits, trailing_zeros
 from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.jit import bare_inline, bare_kernel
+from tensorfmt.machine import LANES, count_ones, equal_bits, trailing_zeros
 
 COMMA = ord(",")
 

@@ -12,7 +12,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats import samples_kernels as kernels
 from tensorfmt.formats.schema import TEXT_TYPES, Form
-from tensorfmt.recordio.memory import frozen
+from tensorfmt.machine import read_only
 
 T = TypeVar("T")
 
@@ -46,13 +46,13 @@ class Cursor:
     """Where the next field starts in each record: at ``at + shift`` in ``frames``."""
 
     def __init__(self, frames: Array, at: Array, shift: int, ends: Array) -> None:
-        self.frames, self.at, self.shift, self.ends = frames, frozen(at), shift, frozen(ends)
+        self.frames, self.at, self.shift, self.ends = frames, read_only(at), shift, read_only(ends)
 
     def positions(self) -> Array:
         return np.add(self.at, self.shift, out=columns.empty(len(self.at), np.int64))
 
     def move_to(self, positions: Array) -> None:
-        self.at, self.shift = frozen(positions), 0
+        self.at, self.shift = read_only(positions), 0
 
 
 class Packing(NamedTuple):
@@ -160,7 +160,7 @@ class Ragged:
 
     def _take_apart(self, column: pa.Array) -> tuple[list[Array], Array, list[Array]]:
         """Each level's offsets from 0, the sizes of varying axes, and the items' bytes."""
-        walk, sizes = self._walk, frozen(_NO_BYTES)
+        walk, sizes = self._walk, read_only(_NO_BYTES)
         levels: list[Array] = []
         while not columns.is_text(column.type) and len(levels) <= walk.run_level:
             _refuse_nulls(column)

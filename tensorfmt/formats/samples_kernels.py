@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tensorfmt.columns import Array
 from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.recordio.memory import copy, load_u32, store_u32
+from tensorfmt.machine import copy, load_u32, store_u32
 
 MOST_ITEMS = (1 << 31) - 2  # what Arrow's 32-bit offsets can count
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.jit import bare_kernel
-from tensorfmt.recordio.memory import copy, frozen
+from tensorfmt.machine import copy, read_only
 from tensorfmt.recordio.records import PREFIX, Records, check_record_size
 from tensorfmt.slots.packing import starts_of
 
 
 def int64s(values: Array) -> Array:
     """Integers as every kernel takes them, so that it compiles once."""
-    return frozen(np.ascontiguousarray(values, np.int64))
+    return read_only(np.ascontiguousarray(values, np.int64))
 
 
 @bare_kernel
@@ -29,7 +29,7 @@ def gather(data: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
     """Runs that the caller knows to lie in ``data``, end to end: their bounds and their bytes."""
     bounds = starts_of(sizes)
     out = columns.empty(int(bounds[-1]))
-    _copy_runs(out, frozen(bounds), frozen(data), int64s(starts), int64s(sizes))
+    _copy_runs(out, read_only(bounds), read_only(data), int64s(starts), int64s(sizes))
     return bounds, out
 
 
@@ -46,7 +46,7 @@ class Piece(NamedTuple):
 
 def runs(data: Array, starts: Array, sizes: Array) -> Piece:
     """``starts`` and ``sizes`` count bytes, whatever the type of ``data``."""
-    data = frozen(np.ascontiguousarray(data).reshape(-1).view(np.uint8))
+    data = read_only(np.ascontiguousarray(data).reshape(-1).view(np.uint8))
     starts, sizes = int64s(starts), int64s(sizes)
     return Piece(sizes, lambda out, at: _copy_runs(out, int64s(at), data, starts, sizes))
 

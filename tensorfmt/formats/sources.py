@@ -19,15 +19,18 @@ from tensorfmt.settings import Settings
 Sources: TypeAlias = storage.Location | Iterable[storage.Location]
 Cast: TypeAlias = str | Mapping[str, str] | None
 
-_COMPANIONS = (".schema.json", ".idx")
+
+def is_data(match: storage.Match) -> bool:
+    """In a folder or a glob, schemas and indexes are not data."""
+    return not (match.wildcards and match.name.endswith((".schema.json", ".idx")))
 
 
 def find_sources(src: Sources) -> list[storage.Match]:
-    """The files in order. In a folder or a glob, schemas and indexes are not data."""
+    """The data files, in order."""
     found = []
     for location in [src] if isinstance(src, str | os.PathLike) else src:
         matches = storage.find(pattern := os.fspath(location))
-        data = [m for m in matches if not (m.wildcards and m.name.endswith(_COMPANIONS))]
+        data = list(filter(is_data, matches))
         if not data:
             raise NotFoundError(
                 "only schemas and indexes match", path=pattern, remedy="Check the path"

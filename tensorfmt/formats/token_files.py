@@ -12,7 +12,6 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Fault, Mark, OptionsT, Reader, Survey
-from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.text import numbers, scan
 from tensorfmt.formats.text.tokens import Tokens, padded_copy, tokenize
 from tensorfmt.limits import MAX_LINE_BYTES
@@ -155,7 +154,9 @@ def refuse_unless_flat(field: pa.Field, format_: str) -> None:
     listed = pa.types.is_list(field.type)
     layout = columns.fixed_layout(field.type.value_type if listed else field.type)
     if not layout or layout[0].kind == "c" or 0 in layout[1] or (listed and layout[1]):
-        cause = f"{format_} holds real numbers, and tensors or plain lists of them, not {field.type}"
+        cause = (
+            f"{format_} holds real numbers, and tensors or plain lists of them, not {field.type}"
+        )
         remedy = "Map text to ids with hash or vocab, flatten the field, or use the slots format"
         raise UsageError(cause, place=field.name, remedy=remedy)
 

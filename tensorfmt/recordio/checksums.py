@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
-from tensorfmt.recordio.memory import frozen, load_i64
+from tensorfmt.machine import load_i64, read_only
 
 _POLYNOMIAL = 0x82F63B78
 _MASK = 0xA282EAD8
@@ -101,7 +101,7 @@ def _crc32c(data: Array, before: int) -> int:
 
 
 def crc32c(data: Array, before: int) -> int:
-    return _crc32c(frozen(data), before)
+    return _crc32c(read_only(data), before)
 
 
 def masked_crc32c(data: Array) -> int:

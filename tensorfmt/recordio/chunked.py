@@ -17,6 +17,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
 from tensorfmt.limits import MAX_CHUNK_BYTES
+from tensorfmt.machine import read_only
 from tensorfmt.recordio.compression import BadBodyError, Codec
 from tensorfmt.recordio.dialect import (
     REMEDY,
@@ -30,7 +31,6 @@ from tensorfmt.recordio.dialect import (
     corrupt,
     cut,
 )
-from tensorfmt.recordio.memory import frozen
 from tensorfmt.recordio.records import PREFIX, Records, follow_lengths
 
 MAGIC = b"\x04\x03\x02\x01"
@@ -92,7 +92,7 @@ class Chunked(Dialect):
             raise cut(source.url, offset, detail)
         stored = columns.empty(header.size)
         source.readinto(stored.data)
-        return Job(header.size, partial(self.decode, header, frozen(stored), source.url, offset))
+        return Job(header.size, partial(self.decode, header, read_only(stored), source.url, offset))
 
     def claim(self, head: bytes) -> Claim | None:
         header = self.unpack_header(head)
@@ -131,7 +131,7 @@ class Chunked(Dialect):
             raise corrupt(url, offset, detail)
         codec = self.codecs[header.compressor]
         try:
-            body = frozen(codec.unpack(stored))
+            body = read_only(codec.unpack(stored))
         except BadBodyError as failure:
             raise corrupt(url, offset, f"a {codec.name} chunk is unreadable ({failure})") from None
         offsets = columns.empty(min(header.records, len(body) // PREFIX) + 1, np.int64)

@@ -9,8 +9,8 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.limits import MAX_CHUNK_BYTES, MAX_RECORD_BYTES
+from tensorfmt.machine import read_only
 from tensorfmt.recordio.dialect import RUN_BYTES, Chunk, Dialect, Job, Source, corrupt, cut
-from tensorfmt.recordio.memory import frozen
 from tensorfmt.recordio.records import Records
 
 # Why a scan stopped. A dialect numbers its own reasons from FIRST_FAULT.
@@ -44,7 +44,10 @@ class Framed(Dialect):
             count, stop, needed = self.scan(block, starts, offsets)
             used = int(starts[count])
             if count:
-                found = frozen(starts[: count + 1].copy()), frozen(offsets[: count + 1].copy())
+                found = (
+                    read_only(starts[: count + 1].copy()),
+                    read_only(offsets[: count + 1].copy()),
+                )
                 yield Job(used, partial(self._decode, block, *found, offset, source.compression))
             rest = block[used:]
             if stop != WANTS_MORE or len(rest) > 2 * MAX_CHUNK_BYTES:
@@ -74,4 +77,4 @@ def _extended(rest: Array, size: int, source: Source) -> tuple[Array, bool]:
     block = columns.empty(size)
     block[: len(rest)] = rest
     filled = len(rest) + source.readinto(block.data[len(rest) :])
-    return frozen(block[:filled]), filled < size or source.offset == source.end
+    return read_only(block[:filled]), filled < size or source.offset == source.end

@@ -17,9 +17,9 @@ import numpy as np
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
+from tensorfmt.machine import copy, load_u32, read_only, store_u32
 from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
 from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
-from tensorfmt.recordio.memory import copy, frozen, load_u32, store_u32
 from tensorfmt.recordio.records import PREFIX
 
 _MAGIC = 0xCED7230A
@@ -143,7 +143,7 @@ class MXNet(Framed):
         # A header and padding replace each prefix, and a header each magic.
         out = scratch.take(len(body) * (1 + self._splits) + 7 * count)
         starts = np.empty(count, np.int64)
-        return Encoded((out[: _frame(frozen(body), self._splits, out, starts)].data,), starts)
+        return Encoded((out[: _frame(read_only(body), self._splits, out, starts)].data,), starts)
 
     def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
         return _scan(block, self._splits, starts, offsets)

@@ -12,7 +12,7 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.jit import kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
-from tensorfmt.recordio.memory import copy, frozen, load_u32, store_u32
+from tensorfmt.machine import copy, load_u32, read_only, store_u32
 
 PREFIX = 4
 _LONG_RECORD = 4096  # from this mean size, a Python step a record is cheaper than a second copy
@@ -110,8 +110,8 @@ class Records:
     __slots__ = ("data", "offsets")
 
     def __init__(self, data: Array, offsets: Array) -> None:
-        self.offsets = frozen(np.ascontiguousarray(offsets, np.int64))
-        self.data = frozen(np.ascontiguousarray(data[: offsets[-1]]))
+        self.offsets = read_only(np.ascontiguousarray(offsets, np.int64))
+        self.data = read_only(np.ascontiguousarray(data[: offsets[-1]]))
         if offsets[0] != 0 or len(self.data) != offsets[-1] or data.dtype != np.uint8:
             raise ValueError("the offsets must run from 0 to the end of a uint8 array")
 
@@ -152,7 +152,7 @@ class Records:
         if size > MAX_RECORD_BYTES:
             check_record_size(int(np.diff(bounds).max()))
         data, offsets = columns.empty(size + PREFIX * count), columns.empty(count + 1, np.int64)
-        _add_prefixes(frozen(values), frozen(bounds), data, offsets)
+        _add_prefixes(read_only(values), read_only(bounds), data, offsets)
         return cls(data, offsets)
 
     @classmethod

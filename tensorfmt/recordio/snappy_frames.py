@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
+from tensorfmt.machine import copy, load_u32, read_only, store_u32
 from tensorfmt.recordio.checksums import crc32c_between, masked
 from tensorfmt.recordio.compression import (
     MOST_SNAPPY_GROWTH,
@@ -20,7 +21,6 @@ from tensorfmt.recordio.compression import (
     snappy_bound,
 )
 from tensorfmt.recordio.dialect import Scratch
-from tensorfmt.recordio.memory import copy, frozen, load_u32, store_u32
 
 _OPENING = b"\xff\x06\0\0sNaPpY"
 _FIRST = len(_OPENING)
@@ -92,7 +92,7 @@ def _pack(body: Array, scratch: Scratch) -> Array:
     if _shrinks(body[-_PROBE_BYTES:], stored) or _shrinks(body, stored):
         return stored[: cramjam.snappy.compress_into(body, stored)]
     stored[:_FIRST] = np.frombuffer(_OPENING, np.uint8)
-    return stored[: _store(frozen(body), stored)]
+    return stored[: _store(read_only(body), stored)]
 
 
 def _unpack(stored: Array) -> Array:

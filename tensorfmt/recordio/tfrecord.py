@@ -13,10 +13,10 @@ import numpy as np
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
+from tensorfmt.machine import copy, load_i64, load_u32, read_only, store_u32
 from tensorfmt.recordio.checksums import crc32c_between, crc32c_of_word, length_with, masked
 from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
 from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
-from tensorfmt.recordio.memory import copy, frozen, load_i64, load_u32, store_u32
 from tensorfmt.recordio.records import PREFIX
 
 _HEADER, _FOOTER = 12, 4
@@ -92,7 +92,7 @@ class TFRecord(Framed):
     def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
         out = scratch.take(len(body) + (_HEADER + _FOOTER - PREFIX) * count)
         starts = np.empty(count, np.int64)
-        _frame(frozen(body), out, starts)
+        _frame(read_only(body), out, starts)
         return Encoded((out.data,), starts)
 
     def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError
-from tensorfmt.recordio.memory import frozen
+from tensorfmt.machine import read_only
 from tensorfmt.recordio.records import Records, follow_lengths
 from tensorfmt.slots.buffers import IVector, PaddleBuf
 from tensorfmt.slots.header import Header, Slot, SlotType
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
 def strings_of(framed: Array, count: int) -> pa.Array:
     """The checked samples of a string slot, which are framed just as records are."""
     offsets = np.empty(count + 1, np.int64)
-    follow_lengths(frozen(framed), offsets)
+    follow_lengths(read_only(framed), offsets)
     return Records(framed, offsets).to_arrow()
 
 

@@ -15,7 +15,7 @@ from tensorfmt.columns import Array, DType
 from tensorfmt.errors import DataError
 from tensorfmt.jit import kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
-from tensorfmt.recordio.memory import copy, frozen
+from tensorfmt.machine import copy, read_only
 from tensorfmt.recordio.records import PREFIX, Records
 from tensorfmt.slots.header import Header, Slot, SlotType
 from tensorfmt.slots.samples import Level, Samples, offsets_of
@@ -121,7 +121,7 @@ def _deal(pieces: Sequence[_Piece], data: Array, starts: Array) -> None:
         repeated = isinstance(items, int) or items.ndim == 2
         at = np.zeros(count, np.int64) if repeated else starts_of(sizes)
         source = np.ascontiguousarray(items, dtype).reshape(-1).view(np.uint8)
-        copy_runs(data, to, frozen(source), at, sizes)
+        copy_runs(data, to, read_only(source), at, sizes)
         to += sizes
 
 

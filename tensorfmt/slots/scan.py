@@ -22,7 +22,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
 from tensorfmt.jit import inline, kernel
-from tensorfmt.recordio.memory import frozen, load_u32
+from tensorfmt.machine import load_u32, read_only
 from tensorfmt.recordio.records import PREFIX, Records
 from tensorfmt.slots.header import Header, SlotType
 
@@ -154,7 +154,7 @@ class BadBatchError(DamagedError):
 
 @lru_cache(maxsize=16)
 def _slot_table(header: Header) -> Array:
-    return frozen(np.array(header.slots, np.int64).reshape(-1, 2))
+    return read_only(np.array(header.slots, np.int64).reshape(-1, 2))
 
 
 def _checked(
@@ -173,7 +173,9 @@ def _checked(
 
 def layout_of_batch(header: Header, data: Array) -> Array:
     """The layout of one batch, whose slots need not agree on their number of rows."""
-    layout: Array = _checked(header, frozen(data), frozen(np.array([0, len(data)])), 0, False, 1)[1]
+    layout: Array = _checked(
+        header, read_only(data), read_only(np.array([0, len(data)])), 0, False, 1
+    )[1]
     return layout.reshape(-1, 4, 2)
 
 

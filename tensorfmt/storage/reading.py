@@ -109,7 +109,7 @@ class _GzipStream(_Stream):
     def readinto(self, buffer: Any) -> int:
         try:
             return int(self._inner.readinto(buffer))
-        except (EOFError, OSError, isal_zlib.error) as failure:
+        except (EOFError, OSError, isal_zlib.error) as failure:  # type: ignore[misc]
             raise DataError(
                 f"not whole gzip data ({failure})",
                 path=self._url,

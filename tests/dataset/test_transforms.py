@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tensorfmt
 from tensorfmt.dataset.hashing import hash_cells, hash_keys
-from tensorfmt.dataset.transforms.numbers import _flat, _log1p
+from tensorfmt.dataset.transforms.numbers import _log1p
 from tensorfmt.dataset.transforms.tokens import TokenTable
 from tests.projects import NAMED_TABLE, TABLE, numbers, table_text, tensorfmt_command
 
@@ -114,10 +114,10 @@ def test_log1p_is_within_one_ulp():
     rng = np.random.default_rng(0)
     wide = 10 ** rng.uniform(-320, 308, 50_000)
     x = np.concatenate([wide, -wide[wide < 1], rng.uniform(-1, 3, 50_000), np.arange(10_000.0)])
-    _log1p(_flat(x), out := np.empty_like(x))
+    _log1p((x), out := np.empty_like(x))
     exact = np.log1p(x.astype(np.longdouble))
     assert (np.abs(out - exact) <= np.spacing(np.abs(out))).all()
-    _log1p(_flat(np.array([-1, -2, np.inf, np.nan, -0.0])), out := np.empty(5))
+    _log1p((np.array([-1, -2, np.inf, np.nan, -0.0])), out := np.empty(5))
     assert str(out.tolist()) == "[-inf, nan, inf, nan, -0.0]"
 
 

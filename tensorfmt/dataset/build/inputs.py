@@ -16,6 +16,7 @@ from tensorfmt.dataset.spec import Source
 from tensorfmt.dataset.spec_file import LoadedSpec
 from tensorfmt.dataset.transforms.user import Code, Function
 from tensorfmt.errors import DataError, NotFoundError
+from tensorfmt.formats.sources import is_data
 from tensorfmt.parallel import map_ahead
 
 LIBRARIES = [metadata.version("cramjam"), metadata.version("isal"), zlib.ZLIB_RUNTIME_VERSION]
@@ -78,7 +79,7 @@ def _list(source: Source, loaded: LoadedSpec, layout: Layout) -> list[InputFile]
         matches = [
             match
             for match in storage.find(pattern, loaded.folder, [excluded])
-            if not layout.owns(match.file.url) and match.file.url != loaded.url
+            if is_data(match) and not layout.owns(match.file.url) and match.file.url != loaded.url
         ]
         if not matches:
             cause = "nothing matches but the build's own files"

@@ -124,7 +124,8 @@ def _conform(batch: pa.RecordBatch, source: SourcePlan, url: str) -> pa.RecordBa
                 f"{found.name!r} is {describe(found.type)} here, "
                 f"but {describe(wanted.type)} in its source's first file",
                 path=url,
-                remedy="State the field's `dtype`, or with `per_file` a `shape` that has -1 for "
+                remedy=source.reader.disagreement
+                or "State the field's `dtype`, or with `per_file` a `shape` that has -1 for "
                 "each axis that varies",
             )
     return pa.RecordBatch.from_arrays(batch.columns, schema=source.schema)

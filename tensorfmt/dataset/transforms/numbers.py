@@ -14,6 +14,7 @@ from tensorfmt.dataset.transforms.step import Context, Step
 from tensorfmt.formats.casts import cast
 from tensorfmt.formats.nesting import Nesting
 from tensorfmt.jit import kernel
+from tensorfmt.machine import read_only
 
 
 def as_float64(step: Step, nesting: Nesting) -> Array:
@@ -75,12 +76,12 @@ class Clip(Arithmetic):
         )
 
     def compute(self, values: Array, out: Array, context: Context) -> None:
-        _clip(_flat(values), *self._bounds, out.reshape(-1))
+        _clip(read_only(values.reshape(-1)), *self._bounds, out.reshape(-1))
 
 
 class Log1p(Arithmetic):
     def compute(self, values: Array, out: Array, context: Context) -> None:
-        _log1p(_flat(values), out.reshape(-1))
+        _log1p(read_only(values.reshape(-1)), out.reshape(-1))
 
 
 class Bucketize(Step):
@@ -103,13 +104,6 @@ class Bucketize(Step):
 
     def dim(self, before: int | None, fitted: Any) -> int:
         return len(self.boundaries) + 1
-
-
-def _flat(values: Array) -> Array:
-    """Always read-only, so that each kernel is compiled once."""
-    flat = values.reshape(-1)
-    flat.flags.writeable = False
-    return flat
 
 
 @kernel

@@ -12,6 +12,7 @@ from tensorfmt.dataset.transforms.step import Context, FittedStep
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.nesting import Nesting
 from tensorfmt.jit import kernel
+from tensorfmt.machine import read_only
 
 
 def _table(**arrays: Array) -> pa.Table:
@@ -25,10 +26,8 @@ def _arrays(table: pa.Table) -> list[Array]:
 class _Rescale(Arithmetic, FittedStep):
     """``(value - origin) / spread``, where ``load`` gives those two for each column."""
 
-    def _finite_values(self, column: pa.Array) -> Array:
-        values = as_float64(self, Nesting(column.drop_null()))
-        values.flags.writeable = False
-        return values
+    def _present_values(self, column: pa.Array) -> Array:
+        return read_only(as_float64(self, Nesting(column.drop_null())))
 
     def finish(self, observed: pa.Table) -> pa.Table:
         if not all(np.isfinite(array).all() for array in self.load(observed)):
@@ -47,7 +46,7 @@ class _Rescale(Arithmetic, FittedStep):
 
 class Standardize(_Rescale):
     def observe(self, column: pa.Array) -> pa.Table:
-        values = self._finite_values(column)
+        values = self._present_values(column)
         count, mean, squares = np.zeros((3, values.shape[1]))
         _moments(values, count, mean, squares)
         return _table(count=count, mean=mean, squared_deviations=squares)
@@ -69,7 +68,7 @@ class Standardize(_Rescale):
 
 class MinMax(_Rescale):
     def observe(self, column: pa.Array) -> pa.Table:
-        values = self._finite_values(column)
+        values = self._present_values(column)
         low, high = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
         _extremes(values, low, high)
         return _table(min=low + 0.0, max=high + 0.0)  # adding zero turns -0.0 into 0.0

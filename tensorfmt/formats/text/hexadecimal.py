@@ -5,7 +5,10 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.cell import is_blank
-from tensorfmt.formats.text.machine import (
+from tensorfmt.formats.text.numbers import BLANKS
+from tensorfmt.formats.text.scan import NEWLINE
+from tensorfmt.jit import bare_kernel
+from tensorfmt.machine import (
     LANES,
     count_ones,
     equal_bits,
@@ -13,9 +16,6 @@ from tensorfmt.formats.text.machine import (
     read_only,
     store,
 )
-from tensorfmt.formats.text.numbers import BLANKS
-from tensorfmt.formats.text.scan import NEWLINE
-from tensorfmt.jit import bare_kernel
 
 DIGITS = b"0123456789abcdefABCDEF"
 

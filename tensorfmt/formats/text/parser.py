@@ -20,8 +20,8 @@ from tensorfmt.formats.text.cell import (
     with_sign,
 )
 from tensorfmt.formats.text.encodings import FLOAT, Encoding
-from tensorfmt.formats.text.machine import Int, bits_of, load_word, store
 from tensorfmt.jit import bare_inline, bare_kernel
+from tensorfmt.machine import Int, bits_of, load_word, store
 
 _RUN = 256
 _REACH = 32  # how far before a cell's end the loops may read

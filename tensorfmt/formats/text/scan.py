@@ -15,7 +15,8 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES
-from tensorfmt.formats.text.machine import (
+from tensorfmt.jit import bare_kernel
+from tensorfmt.machine import (
     LANES,
     count_ones,
     equal_bits,
@@ -23,7 +24,6 @@ from tensorfmt.formats.text.machine import (
     store,
     trailing_zeros,
 )
-from tensorfmt.jit import bare_kernel
 
 NEWLINE = ord("\n")
 _UNROLLED = 8

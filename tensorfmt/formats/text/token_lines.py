@@ -6,11 +6,10 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.text.machine import read_only
 from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.formats.text.write import Text
 from tensorfmt.jit import bare_kernel
-from tensorfmt.recordio.memory import copy
+from tensorfmt.machine import copy, read_only
 from tensorfmt.slots.packing import starts_of
 from tensorfmt.slots.samples import Level
 

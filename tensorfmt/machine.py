@@ -31,22 +31,22 @@ def _instruction(define: Callable[..., Any]) -> Callable[..., Any]:
     return defined
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any, type_: Any, size: int) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, type_: Any, size: Any) -> Any:
     """The address of ``size`` bytes of the array ``args[0]``, from byte ``args[1]`` on."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if numba.config.BOUNDSCHECK:
-        for byte in (args[1], builder.add(args[1], _WORD(size - 1))):
-            cgutils.do_boundscheck(
-                context, builder, byte, builder.mul(array.nitems, array.itemsize)
-            )
+        size = _WORD(size) if isinstance(size, int) else size
+        places = builder.add(builder.mul(array.nitems, array.itemsize), _WORD(1))
+        for edge in (args[1], size, builder.add(args[1], size)):
+            cgutils.do_boundscheck(context, builder, edge, places)
     start = builder.gep(builder.bitcast(array.data, _BYTE.as_pointer()), [args[1]])
     return builder.bitcast(start, type_.as_pointer())
 
 
-def _load(result: Any) -> Callable[..., Any]:
+def _load(bits: int, result: Any) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        type_, size = ir.IntType(result.bitwidth), result.bitwidth // 8
-        return builder.load(_pointer(context, builder, signature, args, type_, size), align=1)
+        place = _pointer(context, builder, signature, args, ir.IntType(bits), bits // 8)
+        return builder.zext(builder.load(place, align=1), ir.IntType(result.bitwidth))
 
     def load(_: Any, array: Any, at: Any) -> Any:
         return result(array, types.int64), generate
@@ -54,7 +54,9 @@ def _load(result: Any) -> Callable[..., Any]:
     return _instruction(load)
 
 
-load_word, load_pair = _load(types.uint64), _load(types.uint16)  # at any byte offset
+# Each takes an array and any byte offset. The caller checks the bounds.
+load_word, load_pair = _load(64, types.uint64), _load(16, types.uint16)
+load_i64, load_u32 = _load(64, types.int64), _load(32, types.int64)
 
 
 @_instruction
@@ -66,6 +68,29 @@ def store(_: Any, array: Any, at: Any, value: Any) -> Any:
         builder.store(args[2], place, align=1)
 
     return types.void(array, types.int64, value), generate
+
+
+@_instruction
+def store_u32(_: Any, array: Any, at: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        word = builder.trunc(args[2], ir.IntType(32))
+        builder.store(word, _pointer(context, builder, signature, args, word.type, 4), align=1)
+
+    return types.void(array, types.int64, types.int64), generate
+
+
+@_instruction
+def copy(_: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -> Any:
+    """Copy bytes between places that do not overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        ends = [
+            _pointer(context, builder, types.void(array), place, _BYTE, args[4])
+            for array, place in ((target, args[:2]), (source, args[2:4]))
+        ]
+        cgutils.raw_memcpy(builder, *ends, args[4], 1)
+
+    return types.void(target, types.int64, source, types.int64, types.int64), generate
 
 
 def _comparison(operator: str) -> Callable[..., Any]:
