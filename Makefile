@@ -9,7 +9,7 @@ demo: .venv/has-core
 	$(BIN)/tensorfmt head examples/dumps/out -n 2
 
 test: .venv/has-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-slow: .venv/has-slow
 	$(BIN)/pytest -m slow
@@ -20,6 +20,8 @@ lint: .venv/has-test
 	$(BIN)/mypy
 
 bench: .venv/has-bench
+	# As peers they need neither torchvision nor a particular protobuf.
+	$(INSTALL) --no-deps litdata lightning-utilities obstore tifffile tfrecord crc32c
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/pip:

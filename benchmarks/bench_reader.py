@@ -17,7 +17,10 @@ from tensorfmt.loaders.torch import Batches
 
 SPEC = """
 output = "out"
-source = [{ paths = "x.npy", format = "npy", name = "x" }, { paths = "y.npy", format = "npy", name = "y" }]
+source = [
+    { paths = "x.npy", format = "npy", name = "x" },
+    { paths = "y.npy", format = "npy", name = "y" },
+]
 """
 
 

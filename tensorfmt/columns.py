@@ -159,7 +159,7 @@ def empty(shape: int | Shape, dtype: npt.DTypeLike = np.uint8) -> Array:
 
 
 def clear_padding(values: Array) -> None:
-    """Zero the six unused bytes of each contiguous long double, so equal values have equal bytes."""
+    """Zero the six unused bytes of each contiguous long double, so equal values are equal bytes."""
     if values.dtype.char == "g":
         values.reshape(-1).view(np.uint8).reshape(-1, 16)[:, 10:] = 0
 

@@ -18,7 +18,8 @@ def open_page(url):
     """The loaded page, and the URLs that it has asked for."""
     from playwright.sync_api import sync_playwright
 
-    assert (chromium := shutil.which("chromium")), "install Chromium to run the slow suite"
+    chromium = shutil.which("chromium")
+    assert chromium, "install Chromium to run the slow suite"
     with (
         sync_playwright() as driver,
         driver.chromium.launch(executable_path=chromium, args=FLAGS) as browser,

@@ -43,12 +43,12 @@ def serving(command, port=None, **options):
 
 
 @contextmanager
-def prefect_server(home, ui=False):
+def prefect_server(home, ui=False, **settings):
     """`prefect server start`, as a user would run it. Gives its API's URL."""
     port = free_port()
     command = [BIN / "prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
     url = f"http://127.0.0.1:{port}/api"
-    settings = {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
+    settings |= {"PREFECT_HOME": str(home), "PREFECT_API_URL": url}
     settings |= {
         "PREFECT_SERVER_UI_ENABLED": str(ui),
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": f"{home}/ui",
@@ -59,7 +59,10 @@ def prefect_server(home, ui=False):
 
 @pytest.fixture(scope="session")
 def prefect_api(tmp_path_factory):
-    with prefect_server(tmp_path_factory.mktemp("prefect")) as url:
+    # Storing each event of hundreds of builds would take longer than the builds.
+    services = ("EVENT_PERSISTER", "TASK_RUN_RECORDER", "TRIGGERS")
+    lean = {f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in services}
+    with prefect_server(tmp_path_factory.mktemp("prefect"), **lean) as url:
         yield url
 
 

@@ -265,8 +265,9 @@ def test_rml_vectors_are_build_sources(project, shared):
     formats = {"csv-full": "rml-csv", "csv-raw": "rml-csv-raw", "bin": "rml-bin", "hex": "rml-hex"}
     wanted = {name: vector for name, vector in files.items() if vector.get("values_le_hex")}
     sources = [
-        f'[[source]]\npaths = "{shared}/vectors/rml/{name}"\nformat = "{formats[vector["format"]]}"\n'
-        f'name = "{name}"\nper_file = true\ndtype = "{vector["dtype"]}"\nshape = {vector["shape"]}\n'
+        f'[[source]]\npaths = "{shared}/vectors/rml/{name}"\nname = "{name}"\n'
+        f'format = "{formats[vector["format"]]}"\nper_file = true\n'
+        f'dtype = "{vector["dtype"]}"\nshape = {vector["shape"]}\n'
         for name, vector in wanted.items()
     ]
     project.build("".join(sources))

@@ -13,7 +13,8 @@ HOSTILE = "<img src=x onerror=document.title='run'>"
 def report(project):
     pixels = np.random.default_rng(0).integers(0, 256, (40, 36))
     lines = [
-        f"{HOSTILE},{['a', HOSTILE][n % 2]},{' '.join(['w', f'w{n}'][: n % 3])},{n if n % 4 else ''},{','.join(map(str, row))}"
+        f"{HOSTILE},{['a', HOSTILE][n % 2]},{' '.join(['w', f'w{n}'][: n % 3])},"
+        f"{n if n % 4 else ''},{','.join(map(str, row))}"
         for n, row in enumerate(pixels)
     ]
     header = "note,label,words,n," + ",".join(f"p{i}" for i in range(36))

@@ -91,7 +91,7 @@ def test_plan_only_lists_unchanged_inputs_and_readers_fetch_ranges(project, s3, 
 
 
 class Outage:
-    """A relay to a server. After so many bytes it drops its connections and refuses for a second."""
+    """A relay to a server. After so many bytes it drops its connections and is down for 1 s."""
 
     def __init__(self, port, patience):
         self.upstream, self.patience, self.outages, self.sockets = port, patience, 0, []

@@ -53,6 +53,7 @@ def assert_recovers(project):
     return summary
 
 
+@pytest.mark.slow
 def test_kill_9_in_every_stage(grown):
     grown.set_spec(ELABORATE)
     stages = [

@@ -17,7 +17,8 @@ import importlib, itertools, json, sys, tensorfmt
 
 framework, path = sys.argv[1:]
 Batches = importlib.import_module(f"tensorfmt.loaders.{framework}").Batches
-DataLoader = importlib.import_module({"torch": "torch.utils.data", "paddle": "paddle.io"}[framework]).DataLoader
+home = {"torch": "torch.utils.data", "paddle": "paddle.io"}[framework]
+DataLoader = importlib.import_module(home).DataLoader
 data = tensorfmt.open_dataset(path)
 
 def load(batches, workers, count=None):
