@@ -20,8 +20,8 @@ lint: .venv/has-test
 	$(BIN)/mypy
 
 bench: .venv/has-bench
-	# As peers they need neither torchvision nor a particular protobuf.
-	$(INSTALL) --no-deps litdata lightning-utilities obstore tifffile tfrecord crc32c
+	@# LitData would bring torchvision and a CUDA build of torch, and reads without them.
+	$(INSTALL) --no-deps litdata lightning-utilities obstore tifffile
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/pip:
