@@ -1,6 +1,7 @@
 """RecordIO against ArrayRecord: Snappy, groups of 1 MiB, each side with its default threads.
 
-A tensorfmt file is synced before it appears, so ArrayRecord's is synced too.
+Bulk calls take and give Arrow arrays. A tensorfmt file is synced before it appears, so
+ArrayRecord's is synced too.
 """
 
 import os
@@ -26,13 +27,15 @@ def contents() -> Iterator[tuple[str, bytes]]:
     yield "pixels", pixels.tobytes()
 
 
-def race(folder: Path, what: str, records: list[bytes], target: float) -> Iterator[Result]:
+def race(
+    folder: Path, what: str, records: list[bytes], target: float, singly: bool
+) -> Iterator[Result]:
     ours, theirs = folder / "ours.recordio", str(folder / "theirs.array_record")
     array = pa.array(records, pa.binary())
 
-    def write(given: object) -> None:
+    def write() -> None:
         with recordio.Writer(ours) as out:
-            out.write_many(given)
+            out.write_many(array)
 
     def write_each() -> None:
         with recordio.Writer(ours) as out:
@@ -64,15 +67,14 @@ def race(folder: Path, what: str, records: list[bytes], target: float) -> Iterat
         reader.close()
         return found
 
-    for work, contender, peer, least in (
-        ("write Arrow", lambda: write(array), peer_write, target),
-        ("write a list", lambda: write(records), peer_write, target),
+    races = [
+        ("bulk write", write, peer_write, target),
+        ("bulk read", lambda: recordio.Reader(ours).read_arrow(), peer_read, target),
         ("write one by one", write_each, peer_write, None),
-        ("read to Arrow", lambda: recordio.Reader(ours).read_arrow(), peer_read, target),
-        ("read to a list", lambda: recordio.Reader(ours)[:], peer_read, None),
         ("read one by one", read_each, peer_read_each, None),
-    ):
-        yield compare(f"RecordIO, {what}: {work}", contender, {"ArrayRecord": peer}, least)
+    ]
+    for work, contender, peer, least in races if singly else races[:2]:
+        yield compare(f"RecordIO {work}, {what}", contender, {"ArrayRecord": peer}, least)
     assert recordio.Reader(ours)[:] == peer_read() == records
 
 
@@ -80,4 +82,5 @@ def run(folder: Path) -> Iterator[Result]:
     for content, data in contents():
         for label, (size, target) in SIZES.items():
             records = [data[at : at + size] for at in range(0, len(data) - size + 1, size)]
-            yield from race(folder, f"{label} of {content}", records, target)
+            singly = (content, size) == ("floats", 100)  # where a call's own cost shows most
+            yield from race(folder, f"{label} records of {content}", records, target, singly)

@@ -13,6 +13,7 @@ from tensorfmt.formats.arrow_types import Normalizer
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Mark, Pick, Reader, Survey
 from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.picks import Picker, is_scalar, positions
+from tensorfmt.formats.schema import form_of
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
@@ -23,7 +24,8 @@ class _PooledFile:
     closed = False
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self._size, self._position = stream, size, 0
+        self._stream, self._size = stream, size
+        self._position = self._stream_position = 0
 
     def tell(self) -> int:
         return self._position
@@ -32,14 +34,15 @@ class _PooledFile:
         position = offset + (0, self._position, self._size)[whence]
         if not 0 <= position <= self._size:
             raise ValueError(f"it points to byte {position}")
-        if position != self._position:
-            self._position = self._stream.seek(position)
+        self._position = position  # pyarrow goes to the end and back before every batch
 
     def read_buffer(self, size: int) -> pa.Buffer:
         buffer = pa.allocate_buffer(min(size, self._size - self._position))
+        if self._stream_position != self._position:
+            self._stream.seek(self._position)
         filled = self._stream.readinto(buffer)  # type: ignore[attr-defined]
-        self._position += filled
-        return buffer[:filled]
+        self._position = self._stream_position = self._position + filled
+        return buffer if filled == size else buffer[:filled]
 
     read = read_buffer
 
@@ -74,32 +77,52 @@ class PyArrowReader(Reader[Settings]):
 
     @contextmanager
     def _open(self) -> Iterator[pa.NativeFile]:
+        with self._explained(), self.source.open() as stream:
+            yield pa.PythonFile(_PooledFile(stream, self.source.size), "r")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self.source.open() as stream:
-                yield pa.PythonFile(_PooledFile(stream, self.source.size), "r")
+            yield
+        except pa.ArrowMemoryError as failure:
+            cause = f"a part of the file unpacks to more than memory holds ({failure})"
+            remedy = "Copy the file again, or write it in smaller batches"
+            raise DataError(cause, path=self.source.url, remedy=remedy) from None
         except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as failure:
             raise self._unreadable(repr(str(failure).partition("\n")[0][:200])[1:-1]) from None
 
     @cached
     def _stored(self) -> pa.Schema:
         with self._open() as file:
-            stored = self._stored_schema(file)
-            Normalizer(stored).schema.names  # noqa: B018 - bad names and types fail here
-        return stored
+            return self._stored_schema(file)
+
+    @cached
+    def _normalizer(self) -> Normalizer:
+        with self._explained():
+            normalizer = Normalizer(self._stored)
+            names = normalizer.schema.names
+        for name, type_ in zip(names, normalizer.schema.types, strict=True):
+            is_nested = not pa.types.is_primitive(type_)
+            if is_nested and (form := form_of(type_)) and (flaw := form.flaw()):
+                place, remedy = f"column {name!r}", "Store the column in a simpler shape"
+                raise DataError(flaw, path=self.source.url, place=place, remedy=remedy)
+        return normalizer
 
     @cached
     def schema(self) -> pa.Schema:
-        return Normalizer(self._stored).schema
+        return self._normalizer.schema
 
     def blocks(self, start: Mark = START) -> Iterator[Block]:
         return self._blocks(start, list(range(len(self._stored))))
 
     def _blocks(self, start: Mark, wanted: list[int]) -> Iterator[Block]:
-        normalize = Normalizer(pa.schema([self._stored.field(position) for position in wanted]))
+        normalize = self._normalizer
+        if len(wanted) < len(self._stored):
+            normalize = Normalizer(pa.schema(map(self._stored.field, wanted)))
         with self._open() as file:
             for batch in self._stored_batches(file, start, wanted):
                 batch.validate(full=True)
-                pieces = max(batch.get_total_buffer_size() // block_bytes(len(wanted)), 1)
+                pieces = max(normalize.unpacked_bytes(batch) // block_bytes(len(wanted)), 1)
                 step = max(-(-len(batch) // pieces), 1)
                 for first in range(0, len(batch), step):
                     yield normalize(batch.slice(first, step) if pieces > 1 else batch)

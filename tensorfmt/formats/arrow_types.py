@@ -122,11 +122,25 @@ class Normalizer:
             if not (is_flat and field.nullable and type_ == field.type):
                 self._work.append(position)
         self.schema, self._fields = pa.schema(fields), fields
+        self._is_usual = self.schema.equals(stored.remove_metadata(), check_metadata=True)
+        self._coded = [i for i in self._work if pa.types.is_dictionary(stored.field(i).type)]
+
+    def unpacked_bytes(self, batch: pa.RecordBatch) -> int:
+        """The batch's size once the text in its dictionaries is spelled out for every row."""
+        size = int(batch.get_total_buffer_size())
+        for position in self._coded:
+            column = batch.column(position)
+            if columns.is_text(self._fields[position].type):
+                lengths = pc.binary_length(column.dictionary.cast(pa.large_binary()))
+                size += pc.sum(lengths.take(column.indices), min_count=0).as_py()
+        return size
 
     def __call__(self, batch: pa.RecordBatch) -> Block:
         if not self._work:
             return Block(batch.replace_schema_metadata())
         arrays, faults = batch.columns, []
+        if self._is_usual and all(_is_plainly_whole(arrays[position]) for position in self._work):
+            return Block(batch.replace_schema_metadata())
         for position in self._work:
             field = self._fields[position]
             arrays[position], bad = _convert_field(arrays[position], field)

@@ -19,7 +19,7 @@ import numpy as np
 
 from tensorfmt import columns, storage
 from tensorfmt.columns import Array, DType, Shape
-from tensorfmt.errors import DamagedError
+from tensorfmt.errors import DamagedError, DataError
 from tensorfmt.formats.base import Format, Rows, Target
 from tensorfmt.formats.packed import Packed
 from tensorfmt.formats.packed_columns import PackedColumnsReader, PackedOptions
@@ -118,6 +118,9 @@ class _Scanner:
 
     def tensor(self) -> Packed:
         version, levels = self._numbers(_OPENING)
+        if not version and MAX_NESTING < levels < 1 << 8:  # more is not a count at all
+            cause = f"the tensor has {levels} LoD levels, over the limit of {MAX_NESTING}"
+            raise DataError(cause, path=self._source.url, remedy="Save it with fewer levels")
         if version or levels > MAX_NESTING:
             raise DamagedError(
                 "no binary Paddle tensor starts here",

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.errors import UsageError, suggest
+from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats.base import Fault, Rows, fault_error
 from tensorfmt.formats.casts import cast, row_faults
 from tensorfmt.formats.nesting import nulls_of
@@ -50,7 +50,12 @@ def refuse_nullable(field: pa.Field) -> None:
 
 def without_nulls(rows: Rows, names: Sequence[str], url: str) -> Rows:
     """These columns. Arrow and Parquet call most nullable, so only an actual null is refused."""
-    schema = columns.schema_of({name: rows.schema.field(name).type for name in names})
+    types = {name: rows.schema.field(name).type for name in names}
+    for name, type_ in types.items():
+        if pa.types.is_null(type_):
+            cause, remedy = "this format has no nulls", "Leave the column out"
+            raise DataError(cause, path=url, place=f"column {name!r}", remedy=remedy)
+    schema = columns.schema_of(types)
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0

@@ -153,3 +153,12 @@ def test_a_stream_must_end_at_its_marker(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(DataError):
             read("arrow", path)
+
+
+@both
+def test_a_dictionary_of_long_text_is_spelled_out_a_block_at_a_time(name, tmp_path):
+    text = "x" * (1 << 20)
+    column = pa.DictionaryArray.from_arrays(np.zeros(300, np.int32), [text])
+    first = next(reader(name, foreign(name, tmp_path, pa.table({"x": column}))).batches())
+    assert first.nbytes < 8 << 20
+    assert first["x"][0].as_py() == text

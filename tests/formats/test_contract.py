@@ -156,7 +156,8 @@ def items_of(column):
 
 def test_any_type_is_kept_or_refused_with_nothing_written(subject):
     dated = columns.batch_of({"when": pa.array([1, 2], pa.timestamp("ms"))})
-    for batch in [dated, *(random_batch([form], 6) for form in FORMS)]:
+    untyped = pa.record_batch({"nothing": pa.nulls(2)})
+    for batch in [dated, untyped, *(random_batch([form], 6) for form in FORMS)]:
         before = subject.stored()
         try:
             subject.write(batch)

@@ -6,6 +6,7 @@ The input of each finding stays in FOLDER.
 """
 
 import faulthandler
+import json
 import os
 import random
 import shutil
@@ -13,15 +14,20 @@ import subprocess
 import sys
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import tensorfmt
 from tensorfmt import recordio
 from tensorfmt.formats import registry
+from tensorfmt.formats.recordio import salvage_with_schema
+from tensorfmt.formats.schema import Form
 from tests.formats import files
-from tests.formats.test_contract import Subject
+from tests.formats.random_columns import random_batch
+from tests.formats.test_contract import Case, Subject, labelled_tensors, made_of
 
 ROUNDS = 300
 HANG_SECONDS = 60  # for one input, which may be the one that compiles a kernel
@@ -39,6 +45,34 @@ WORDS = [
     *(b"%d" % edge for edge in EDGES),
     *b'- . e , : " # nan inf 1e999 [ ] null'.split(),
     *(b" ", b"\n", b"\r", b"\t", b"\xff" * 9 + b"\x01"),
+]
+
+
+RICH = [Form("uint8", (-1, -1)), Form("bool", (2,), lists=2), Form("float32", sparse_ids="int32")]
+SEQUENCES = [Form("int32", lists=2), Form("string", lists=1), *RICH[2:]]
+SLOTS = {"size": 2, "slots": "c0:index:100,c2:sparse-value:100"}
+
+
+def dense_and_sparse(rows):
+    batch = random_batch([*RICH[2:], Form("float64", lists=1)], rows, nullable=True)
+    return batch.rename_columns(["features", "label"])
+
+
+def nested_ids(rows):
+    batch = random_batch(SEQUENCES, rows)
+    return batch.set_column(0, "c0", pa.array([[[1, 2], [3]]] * rows, batch[0].type))
+
+
+# Beside each format's usual file: the format, the file's name, and what it holds.
+VARIANTS = [
+    ("arrow", "a.arrows", Case(made_of(*RICH), write={"compression": "lz4"})),
+    ("arrow", "a.arrow", Case(made_of(*RICH))),
+    ("parquet", "a.parquet", Case(made_of(*RICH))),
+    ("npy", "a.npz", Case(labelled_tensors, write={"compress": True})),
+    ("recordio", "a.recordio", Case(partial(random_batch, RICH, nullable=True))),
+    ("slots", "a.slots", Case(nested_ids, write=SLOTS)),
+    ("sagemaker", "a.pbr", Case(dense_and_sparse, write={"dim": 100})),
+    ("tfrecord", "a.tfrecord.gz", Case(made_of(*SEQUENCES))),
 ]
 
 
@@ -78,13 +112,34 @@ def read_every_way(subject):
     def untyped():
         list(files.reader(subject.name, subject.path).blocks())
 
-    for way in (rows, from_the_last_mark, facts, untyped):
+    def salvaged():
+        if subject.name in DIALECTS:
+            salvage_with_schema(subject.path, subject.folder.parent / "salvaged.rec", True)
+
+    for way in (salvaged, rows, from_the_last_mark, facts, untyped):
         with suppress(tensorfmt.Error):
             way()
 
 
-def findings(name, folder, rounds, seed):
-    subject, rng = Subject(name, folder / name), random.Random(f"{name} {seed}")
+def describe_again(path):
+    """Make a schema file fit the changed records, so that they reach the decoder."""
+    if (beside := Path(f"{path}.schema.json")).exists():
+        data = path.read_bytes()
+        facts = {"bytes": len(data), "head": data[:20].hex()}
+        beside.write_text(json.dumps(json.loads(beside.read_text()) | facts))
+
+
+def subjects(name, folder):
+    yield Subject(name, folder / name)
+    for number, (format_, file, case) in enumerate(VARIANTS):
+        if format_ == name:
+            subject = Subject(name, folder / f"{name}{number}")
+            subject.path, subject.case = subject.folder / file, case
+            yield subject
+
+
+def findings(subject, rounds, seed):
+    name, rng = subject.name, random.Random(f"{subject.folder.name} {seed}")
     subject.write(subject.case.batch(6))
     sound, dialect = subject.stored(), DIALECTS.get(name)
     records = list(recordio.Reader(subject.path, dialect)) if dialect else []
@@ -96,6 +151,7 @@ def findings(name, folder, rounds, seed):
             changed[which] = mutated(changed[which], rng)
             with recordio.Writer(subject.path, dialect=dialect) as out:
                 out.write_many(changed)
+            describe_again(subject.path)
         else:
             file = rng.choice(sorted(sound))
             (subject.folder / file).write_bytes(mutated(sound[file], rng))
@@ -103,15 +159,16 @@ def findings(name, folder, rounds, seed):
         try:
             read_every_way(subject)
         except Exception:
-            kept = shutil.copytree(subject.folder, folder / f"{name}-{seed}-{number}")
+            kept = shutil.copytree(subject.folder, f"{subject.folder}-{seed}-{number}")
             yield f"{kept}\n{traceback.format_exc(-3)}"
 
 
 def main(folder, rounds=ROUNDS, seed=0, *names):
     faulthandler.enable()
     for name in names or registry.FORMATS:
-        for finding in findings(name, Path(folder), int(rounds), seed):
-            print(finding, flush=True)
+        for subject in subjects(name, Path(folder)):
+            for finding in findings(subject, int(rounds), seed):
+                print(finding, flush=True)
         print(name, "done", file=sys.stderr)
 
 
