@@ -8,9 +8,11 @@ from typing import Any
 from tensorfmt import tasks
 from tensorfmt.dataset import history
 from tensorfmt.dataset.build import fit, shuffle
+from tensorfmt.dataset.build.current import republish
 from tensorfmt.dataset.build.job import Done, Job
 from tensorfmt.dataset.build.plan import Draft, Plan
-from tensorfmt.dataset.build.publish import Summary, republish, tidy
+from tensorfmt.dataset.build.publish import tidy
+from tensorfmt.dataset.build.summary import Summary
 from tensorfmt.dataset.spec_file import load_spec
 from tensorfmt.errors import DataError
 from tensorfmt.flows.artifacts import show_summary
@@ -72,11 +74,13 @@ def _running(plan: Plan, stages: Stages) -> Iterator[Job]:
 def _fitted(job: Job, plan: Plan, stages: Stages) -> Job:
     if plan.inventory.frozen:
         return fit.copy_frozen(job, plan.inventory.frozen)
-    units = fit.train_units(plan.units)
+    units, used = fit.train_units(plan.units), []
     for names in job.recipe.fit_rounds():
         stages.begin("Fitting", len(units))
         observed = list(stages.map(tasks.observe, ((job, unit, names) for unit in units)))
         job = call(tasks.merge_fit, job, names, observed)
+        used += observed
+    fit.forget_others(job, used)
     return job
 
 

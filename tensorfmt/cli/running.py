@@ -16,9 +16,10 @@ from urllib.parse import urlsplit
 from tensorfmt import storage
 from tensorfmt.cli.output import say
 from tensorfmt.dataset import history
+from tensorfmt.dataset.build.current import find_finished, republish
 from tensorfmt.dataset.build.inputs import take_inventory
 from tensorfmt.dataset.build.plan import make_recipe
-from tensorfmt.dataset.build.publish import Summary, find_finished, republish
+from tensorfmt.dataset.build.summary import Summary
 from tensorfmt.dataset.manifest import key_of
 from tensorfmt.dataset.spec_file import load_spec
 from tensorfmt.errors import Error, UsageError
@@ -155,6 +156,8 @@ def run_schedule(
     except ValueError:
         remedy = "Give five fields, such as '0 2 * * *', and a zone such as Europe/Paris"
         raise UsageError(f"{cron!r} in {timezone!r} is not a schedule", remedy=remedy) from None
+    if name and set(name) & set("/%&<>"):
+        raise UsageError(f"{name!r} cannot name a deployment", remedy="Leave out / % & < and >")
     folder = os.path.basename(loaded.folder)
     name = name or f"{''.join(filter(str.isalnum, folder))}-{key_of(spec, output, variables)[:6]}"
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))

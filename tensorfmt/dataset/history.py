@@ -3,12 +3,13 @@
 import datetime
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Literal
 
 import pydantic
 
 from tensorfmt import storage
-from tensorfmt.dataset.layout import HISTORY_FILE, Layout
+from tensorfmt.dataset.layout import HISTORY_FILE, MANIFEST, Layout
 from tensorfmt.dataset.manifest import parse_latest
 from tensorfmt.errors import DataError
 
@@ -31,12 +32,13 @@ class History:
     """The switches, oldest first. Their names give time and version, so few need be read."""
 
     def __init__(self, layout: Layout) -> None:
-        files = storage.list_files(layout.url("history"))
-        found = {f.url: HISTORY_FILE.fullmatch(layout.name_of(f.url)) for f in files}
-        self._urls = [url for url, match in found.items() if match]
-        self.versions = [match[1] for match in found.values() if match]
-        stamps = [url.rpartition("/")[2].partition("-")[0] for url in self._urls]
-        self.times = [datetime.datetime.fromisoformat(stamp) for stamp in stamps]
+        self._urls, self.times, self.versions = list[str](), list[datetime.datetime](), list[str]()
+        for file in storage.list_files(layout.url("history")):
+            with suppress(ValueError):  # a name with no real time in it is not ours
+                if found := HISTORY_FILE.fullmatch(layout.name_of(file.url)):
+                    self.times.append(datetime.datetime.fromisoformat(found[1]))
+                    self.versions.append(found[2])
+                    self._urls.append(file.url)
 
     def __getitem__(self, position: int) -> Switch:
         url = self._urls[position]
@@ -75,6 +77,9 @@ def switch(
         entry_url, current = None, parse_latest(content, layout.latest) if content else None
         if current == version or not allowed(history := History(layout)):
             return None
+        if not storage.exists(layout.url(version, MANIFEST)):
+            cause = "this version has just been pruned"
+            raise DataError(cause, path=layout.url(version), remedy="Build again")
         # Entries sort in the order of the switches, even where clocks differ.
         time = max([now(), *(t + datetime.timedelta(microseconds=1) for t in history.times[-1:])])
         entry = Switch(action=action, version=version, previous=current, started=started, time=time)

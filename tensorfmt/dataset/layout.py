@@ -20,7 +20,7 @@ _KINDS = {
 }
 _NUMBERED = "|".join(rf"{folder}/part-\d+\.{suffix}" for folder, suffix in _KINDS.values())
 VERSION_FILE = re.compile(rf"({VERSION.pattern})/(?:manifest\.json|(?:[^/]+/)?(?:{_NUMBERED}))")
-HISTORY_FILE = re.compile(rf"history/\d{{8}}T[\d.]+Z-({VERSION.pattern})\.json")
+HISTORY_FILE = re.compile(rf"history/(\d{{8}}T\d{{6}}\.\d{{6}}Z)-({VERSION.pattern})\.json")
 
 
 def part_path(kind: str, split: str, part: int) -> str:

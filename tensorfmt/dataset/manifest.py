@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -28,6 +29,11 @@ def digest_of(data: storage.Bytes) -> str:
 def key_of(*parts: Any) -> str:
     """A hash of plain JSON values, in which the order of keys counts."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, separators=(",", ":")).encode())
+
+
+def strict_json(plain: Any) -> Any:
+    """With NaN and the infinities, which JSON lacks, as the text that a spec takes for them."""
+    return json.loads(json.dumps(plain), parse_constant=lambda name: str(float(name)))
 
 
 class _Model(pydantic.BaseModel, frozen=True, defer_build=True):
@@ -158,6 +164,18 @@ def latest_id(layout: Layout) -> str | None:
         return parse_latest(storage.read_bytes(layout.latest), layout.latest)
     except NotFoundError:
         return None
+
+
+def stored_version(layout: Layout, version: str) -> Version | None:
+    """None also where the manifest is damaged, so that a build writes it again."""
+    with suppress(NotFoundError, DataError):
+        return read_version(layout.url(version))
+    return None
+
+
+def current_version(layout: Layout) -> Version | None:
+    version = latest_id(layout)
+    return stored_version(layout, version) if version else None
 
 
 def find_version(location: storage.Location) -> Version | None:

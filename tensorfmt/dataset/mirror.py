@@ -20,6 +20,7 @@ from tensorfmt.formats.sources import Cast, find_sources
 
 SHARE_BYTES = 64 << 20
 LEAST_FILE_BYTES = 128 << 10  # what a smaller file counts as, for the cost of opening it
+_CLAIM = b"{ }"  # a record during the write, so that a run killed just after it can be repeated
 
 
 class How(NamedTuple):
@@ -42,14 +43,20 @@ class Share(NamedTuple):
 
 def plan(source: str, target: str, how: How, overwrite: bool) -> list[Share]:
     registry.load(how.target_format)
-    layout, suffix = (
-        Layout(storage.normalize(target)),
-        registry.FORMATS[how.target_format].suffixes[0],
-    )
+    layout = Layout(storage.normalize(target))
+    suffix = registry.FORMATS[how.target_format].suffixes[0]
     inside = f"{storage.normalize(source)}/".startswith(layout.url(""))
+
+    def is_source(url: str) -> bool:
+        if not url.startswith(layout.url("")):
+            return True
+        return inside and not (
+            url.endswith(suffix) and Ledger(layout).load(_record_name(layout.name_of(url)))
+        )
+
     files: dict[str, storage.File] = {}
     for file, name, _ in find_sources(source):
-        if inside or not file.url.startswith(layout.url("")):
+        if is_source(file.url):
             name = os.path.splitext(name.removesuffix(".gz"))[0] + suffix
             if files.setdefault(name, file) != file:
                 cause = f"it and {files[name].url} would both become {name}"
@@ -74,25 +81,38 @@ def _fingerprints(urls: Sequence[str]) -> list[str] | None:
     return None
 
 
+def _record_name(name: str) -> str:
+    return f"converted/{key_of(name)}"
+
+
 def convert_some(share: Share) -> Counter[str]:
     ledger, counts = Ledger(share.layout), Counter[str]()
     for file, name in share.files:
-        target, record_name = share.layout.url(name), f"converted/{key_of(name)}"
-        key = key_of(file.fingerprint, share.how)
-        record = json.loads(ledger.load(record_name) or "{}")
+        target, record_name = share.layout.url(name), _record_name(name)
+        key, before = key_of(file.fingerprint, share.how), ledger.load(record_name)
+        record = json.loads(before or "{}")
         if record.get("key") == key and _fingerprints(record["files"]) == record["fingerprints"]:
             counts["skipped"] += 1
             continue
-        if not (record or share.overwrite) and storage.exists(target):
-            cause = "this file exists, and no conversion wrote it"
-            raise UsageError(cause, path=target, remedy="Move it, or set overwrite")
-        # Claims the name first, so that a run killed just after the write can be repeated.
-        ledger.save(record_name, b'{"key": null}')
-        done = convert(file.url, target, overwrite=True, **share.how._asdict())
+        found = _fingerprints([target])
+        if found and not (
+            share.overwrite or before == _CLAIM or found == record.get("fingerprints", [])[:1]
+        ):
+            cause = "it was changed after its conversion" if record else "no conversion wrote it"
+            raise UsageError(
+                f"this file exists, and {cause}", path=target, remedy="Move it, or set overwrite"
+            )
+        ledger.save(record_name, _CLAIM)
+        try:
+            done = convert(file.url, target, overwrite=True, **share.how._asdict())
+        except BaseException:
+            ledger.save(record_name, before or b"")
+            raise
         try:
             require_unchanged([file])
         except Error:
             list(map(storage.remove, done.files))
+            ledger.save(record_name, b"")
             raise
         record = {"key": key, "files": done.files, "fingerprints": _fingerprints(done.files)}
         ledger.save(record_name, json.dumps(record).encode())

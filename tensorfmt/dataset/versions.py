@@ -2,15 +2,22 @@
 
 import datetime
 from dataclasses import dataclass
+from functools import partial
 
 from tensorfmt import storage
 from tensorfmt.dataset import audit, history
 from tensorfmt.dataset.build.ledger import Ledger
-from tensorfmt.dataset.build.publish import is_sealed, seal, stored_version
 from tensorfmt.dataset.build.reuse import load_record
 from tensorfmt.dataset.build.run import Run, running
 from tensorfmt.dataset.layout import MANIFEST, VERSION_FILE, Layout
-from tensorfmt.dataset.manifest import latest_id, open_version, read_version
+from tensorfmt.dataset.manifest import (
+    current_version,
+    latest_id,
+    open_version,
+    read_version,
+    stored_version,
+)
+from tensorfmt.dataset.seals import is_sealed, seal, sealed_at
 from tensorfmt.errors import UsageError
 from tensorfmt.parallel import cores, map_ahead
 
@@ -20,7 +27,7 @@ KEEP_DAYS = 7
 @dataclass(frozen=True)
 class Listed:
     version: str
-    status: str  # current, replaced, rolled back, never current or unfinished
+    status: str  # current, replaced, rolled back, never current, unfinished or unreadable
     published: datetime.datetime | None
     replaced: datetime.datetime | None
     rows: int | None
@@ -59,7 +66,8 @@ def list_versions(location: storage.Location) -> list[Listed]:
         elif replaced:
             status = "rolled back" if switches.was_rolled_back(name) else "replaced"
         else:
-            status = "never current" if version else "unfinished"
+            has_manifest = any(file.url.endswith(MANIFEST) for file in files)
+            status = "never current" if version else "unreadable" if has_manifest else "unfinished"
         rows = version.manifest.rows_written if version else None
         listed.append(Listed(name, status, published, replaced, rows, sum(f.size for f in files)))
     return sorted(listed, key=lambda each: each.published or history.now())
@@ -68,12 +76,12 @@ def list_versions(location: storage.Location) -> list[Listed]:
 def rollback(location: storage.Location, version: str | None = None) -> str:
     """Make ``version`` current; by default the one named by ``location``, or the one before."""
     started, layout = history.now(), layout_of(location)
-    if version is None and storage.normalize(location) != layout.root:
+    if version is None and storage.normalize(location) not in (layout.root, layout.latest):
         version = open_version(location).manifest.version
     listed = list_versions(layout.root)
     if version is None:
-        place = next((i for i, each in enumerate(listed) if each.status == "current"), len(listed))
-        fitting = [each for each in listed[:place] if each.status == "replaced"][-1:]
+        replaced = [each for each in listed if each.status == "replaced"]
+        fitting = sorted(replaced, key=lambda each: each.replaced or started)[-1:]
         cause = "there is no earlier version"
     else:
         fitting = [e for e in listed if e.version.startswith(version) and e.status != "unfinished"]
@@ -100,22 +108,26 @@ def prune(
     layout = layout_of(location)
     oldest_kept = history.now() - datetime.timedelta(days=keep_days)
     listed, files = list_versions(layout.root), _files(layout)
-    # A version that lost the race for latest.json is as young as the switch that won.
-    last_switch = max(history.History(layout).times, default=oldest_kept)
 
     def is_old(each: Listed) -> bool:
-        since = each.replaced or (last_switch if each.status == "never current" else oldest_kept)
-        return each.status != "current" and since <= oldest_kept
+        if each.status == "never current":  # of unknown age, it goes only when none is kept
+            built = sealed_at(layout, each.version)
+            return built <= oldest_kept if built else keep_days == 0
+        return each.status == "unfinished" or bool(each.replaced and each.replaced <= oldest_kept)
 
-    current = stored_version(layout, latest_id(layout) or "")
+    def withdraw(each: Listed, latest: bytes | None) -> None:
+        """Runs where a switch would, so that on a local disk none can come between."""
+        if each.version not in (*running(layout).values(), latest_id(layout)):
+            pruned.append(each)
+            if not dry_run:
+                storage.remove(layout.url(each.version, MANIFEST))
+
+    current = current_version(layout)
     was_sealed = current and is_sealed(layout, current)
-    pruned = []
+    pruned: list[Listed] = []
     for each in filter(is_old, listed):
-        if each.version in (*running(layout).values(), latest_id(layout)):
-            continue
-        pruned.append(each)
-        if not dry_run:
-            storage.remove(layout.url(each.version, MANIFEST))
+        storage.update(layout.latest, partial(withdraw, each), layout.work("lock"))
+        if pruned[-1:] == [each] and not dry_run:
             storage.remove_files([file.url for file in files[each.version]], layout.root)
             storage.remove(layout.work("seals", each.version))
     if not dry_run:

@@ -5,6 +5,8 @@ from typing import Any
 
 from tensorfmt.dataset.epoch import Epoch, Options
 from tensorfmt.dataset.reader import Dataset
+from tensorfmt.errors import UsageError
+from tensorfmt.formats.schema import form_of
 
 
 class LoaderEpoch:
@@ -16,6 +18,10 @@ class LoaderEpoch:
     def __init__(
         self, dataset: Dataset, size: int, *, state: Mapping[str, Any] | None = None, **options: Any
     ) -> None:
+        for field in dataset.schema:
+            if (form := form_of(field.type)) and form.dtype in ("string", "binary", "longdouble"):
+                cause = f"a tensor cannot hold the {form.dtype} field {field.name!r}"
+                raise UsageError(cause, remedy="Choose the others with open_dataset(fields=...)")
         self._dataset, self._state = dataset, state
         self._options = Options.parse({"size": size, **options})
         self._epoch(1)  # a wrong option or state fails here, not in a worker

@@ -15,7 +15,7 @@ from tensorfmt.storage.operations import (
 )
 from tensorfmt.storage.reading import Input, open_input, open_inputs
 from tensorfmt.storage.store import CONCURRENT_REQUESTS, Bytes, File
-from tensorfmt.storage.urls import Location, is_local, join, normalize, parent
+from tensorfmt.storage.urls import Location, is_local, join, normalize, parent, real
 from tensorfmt.storage.writing import Sink, create, gzipped, refuse_existing, write_bytes
 
 __all__ = [
@@ -42,6 +42,7 @@ __all__ = [
     "open_inputs",
     "parent",
     "read_bytes",
+    "real",
     "refuse_existing",
     "remove",
     "remove_files",

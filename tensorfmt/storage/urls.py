@@ -41,6 +41,11 @@ def normalize(location: Location, base: str = "") -> str:
     return f"{scheme.lower()}://{rest.rstrip('/')}"
 
 
+def real(url: str) -> str:
+    """With symbolic links followed."""
+    return os.path.realpath(url) if is_local(url) else url
+
+
 def join(url: str, *names: str) -> str:
     return "/".join([url.rstrip("/"), *names])
 

@@ -146,3 +146,10 @@ def test_checks_stop_a_bad_build(project, checks, words):
     assert project.build(f"{TABLE}{X_AND_Y}[checks]\n{checks}").status == "published"
     project.write("a.csv", "1,1\n2,9\nnan,3\n")
     assert words in project.refuse()
+
+
+def test_a_dump_that_claims_no_rows_is_still_checked(project):
+    project.write("x-0.csv", "8,1,1,1")
+    project.write("x-1.csv", "8,1,0,7,8,9")
+    project.write("y-0.csv", "4,1,1,1")
+    assert "x-1.csv" in project.refuse('pair = "order"\n' + DUMPS)

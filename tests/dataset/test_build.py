@@ -274,3 +274,17 @@ def test_rml_vectors_are_build_sources(project, shared):
     stored = {name: values.tobytes().hex() for name, values in project.read().items()}
     assert stored == {name: vector["values_le_hex"] for name, vector in wanted.items()}
     assert len(stored) > 50
+
+
+def test_a_linked_output_is_not_read_as_input_either(project):
+    project.write("data/a.csv", "1,2\n")
+    (project.folder / "data/built").mkdir()
+    project.out.symlink_to("data/built")
+    project.build(TABLE.replace("*.csv", "data"))
+    assert project.build().status == "unchanged"
+
+
+def test_a_missing_value_that_json_lacks_survives_the_manifest(project):
+    project.write("a.csv", ",1\n")
+    project.build(TABLE + "[fields.x]\ncolumns = 0\ndtype = 'float32'\nmissing = -inf")
+    assert tensorfmt.open_transforms(project.out)([["", "1"]])["x"].tolist() == [-np.inf]

@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 
 import tensorfmt
-from tensorfmt.dataset import versions
+from tensorfmt.dataset import history, versions
 from tensorfmt.dataset.build import samples
+from tensorfmt.dataset.build.current import find_finished, republish
 from tensorfmt.dataset.build.forecast import forecast
+from tensorfmt.dataset.build.inputs import take_inventory
 from tensorfmt.dataset.build.run import Run
 from tensorfmt.dataset.layout import Layout
 from tensorfmt.dataset.spec_file import load_spec
-from tests.projects import TABLE, X_AND_Y, numbers, table_text
+from tests.projects import NAMED_TABLE, TABLE, X_AND_Y, numbers, table_text
 
 SPEC = TABLE + X_AND_Y + '[shards]\nsize = "32KiB"\n'
 
@@ -85,6 +87,7 @@ def test_a_refit_reads_only_changed_inputs_to_fit_and_plan_says_what_follows(pro
     parsed.clear()
     project.build()
     assert sorted(parsed) == ["000.csv", "001.csv", "001.csv", "002.csv"]
+    assert len(list((project.out / ".work/observed").iterdir())) == 3
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(project):
@@ -207,3 +210,69 @@ def test_a_version_can_be_copied_away_and_opened(project, tmp_path):
     publish_three(project)
     shutil.copytree(project.version, tmp_path / "copy")
     assert len(tensorfmt.open_dataset(tmp_path / "copy")) == 3
+
+
+def test_max_drop_also_guards_a_version_that_is_already_built(project):
+    project.write("a.csv", "1,2\n")
+    project.build(SPEC + "[checks]\nmax_drop = 0.1")
+    more = project.write("b.csv", "1,2\n" * 9)
+    project.build()
+    (project.version / "manifest.json").write_text("{")
+    assert project.build().rows == 10
+    more.unlink()
+    assert "has 1 rows and the last version 10" in project.refuse()
+
+
+def test_rollback_goes_to_the_version_that_was_current_before(project):
+    project.write("a.csv", "1,2\n")
+    ids = [project.build(f"{SPEC}[errors]\nmax_rows = {n}").version for n in (1, 2, 3, 2)]
+    project.write("out/history/99999999T999999.999999Z-0123456789abcdef.json", "")
+    assert versions.rollback(project.out / "latest.json") == ids[2]
+    (project.out / "latest.json").unlink()
+    assert (project.build().status, project.version.name) == ("rolled back", ids[2])
+
+
+def test_a_version_pruned_meanwhile_is_not_made_current(project):
+    project.write("a.csv", "1,2\n")
+    project.build(SPEC)
+    finished = find_finished(take_inventory(load_spec(project.spec)))
+    current = project.build(SPEC + "[errors]\nmax_rows = 1").version
+    versions.prune(project.out, keep_days=0)
+    with pytest.raises(tensorfmt.DataError, match="pruned"):
+        republish(finished, history.now(), force=False)
+    assert project.version.name == current
+
+
+def test_prune_spares_what_it_cannot_read_or_date(project):
+    publish_three(project)
+    foreign = project.write("out/0123456789abcdef/manifest.json", "mine")
+    shutil.rmtree(project.out / "history")
+    assert versions.prune(project.out) == []
+    assert len(versions.prune(project.out, keep_days=0)) == 2
+    assert foreign.exists()
+
+
+def test_plan_knows_what_a_shuffled_build_reuses(project):
+    project.write_tables(files=2, rows=600)
+    project.build(spec := "shuffle.seed = 1\n" + SPEC)
+    for changed, action in [
+        (spec.replace("size = 32\n", "size = 7\n"), "batches"),
+        (spec + 'compression = "none"', "build"),
+    ]:
+        project.set_spec(changed)
+        assert {work.action for work in planned(project).units} == {action}
+
+
+def test_frozen_salts_count_in_the_version(project):
+    fields = "[fields.id]\ntransform = [{ hash = 100000 }]\n"
+    project.write("a.csv", "id,other\nx,y\n")
+    ids = []
+    for header in ("id,other", "other,id"):
+        project.write("base.txt", f"{header}\nx,x\n")
+        project.build(
+            NAMED_TABLE.replace("*.csv", "base.txt") + fields, output=project.folder / "base"
+        )
+        project.build(f'frozen = "base"\n{NAMED_TABLE}{fields}')
+        ids += project.samples()["id"]
+        assert ids[-1] == tensorfmt.open_dataset(project.folder / "base")[0]["id"]
+    assert ids[0] != ids[1]

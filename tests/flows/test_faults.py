@@ -14,7 +14,7 @@ import tensorfmt
 from tensorfmt.dataset import inspection, versions
 from tensorfmt.dataset.build import samples
 from tensorfmt.storage import local
-from tests.projects import TABLE, X_AND_Y
+from tests.projects import TABLE, X_AND_Y, tensorfmt_command
 
 SPEC = TABLE + X_AND_Y + '[shards]\nsize = "16KiB"\n'
 ELABORATE = (
@@ -169,3 +169,20 @@ def test_overlapping_runs_leave_the_later_started_one_current(grown, monkeypatch
     assert inspection.validate(str(grown.out / earlier.version), None, {})[1:] == (1200, [])
     assert_whole(grown, 1 if later == "rollback" else 1200)
     assert_recovers(grown)
+
+
+def test_a_slower_twin_never_overwrites_what_was_published(project, monkeypatch):
+    project.write("a.csv", "1,2\n")
+    project.write("noise.py", "import numpy\nnoise = lambda batch: numpy.random.random(len(batch))")
+    project.set_spec(
+        TABLE + '[fields.x]\ncolumns = 0\ntransform = [{ function = "noise.py:noise" }]'
+    )
+    published = []
+
+    def overtake(unit):
+        published.append(tensorfmt_command("build", project.spec).returncode or project.visible())
+
+    before_reading(monkeypatch, overtake)
+    with pytest.raises(tensorfmt.DataError, match="never changes"):
+        project.build()
+    assert [project.visible()] == published

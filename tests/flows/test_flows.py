@@ -21,7 +21,7 @@ def test_files_are_converted_once(project):
     assert (convert(), convert()) == ((3, 0), (0, 3))
     assert all(np.array_equal(np.load(project.out / f"{n}.npy"), t) for n, t in tensors.items())
     project.write("a.csv", dump_text(tensors["b"]))
-    project.write("out/b.npy", "damaged")
+    (project.out / "b.npy").unlink()
     assert convert() == (2, 1)
     assert np.array_equal(np.load(project.out / "a.npy"), np.load(project.out / "b.npy"))
     assert convert(cast="float64") == (3, 0)
@@ -69,3 +69,21 @@ def test_no_credential_reaches_prefect(project, prefect):
         "hunter2"
         not in httpx.post(f"{prefect}/flow_runs/filter", json={"sort": "START_TIME_DESC"}).text
     )
+
+
+def test_a_users_file_is_safe_after_a_failure_or_an_edit(project):
+    def convert():
+        return convert_files(project.folder, project.folder, "npy", "rml-csv")
+
+    project.write("a.csv", "4,1,1,7")
+    assert (convert()["converted"], convert()["skipped"]) == (1, 1)
+    project.write("b.csv", "4,1,1,oops")
+    with pytest.raises(tensorfmt.DataError):
+        convert_files(project.folder / "b.csv", project.out, "npy", "rml-csv")
+    project.write("b.csv", "4,1,1,8")
+    for name, cause in [("b", "no conversion wrote it"), ("a", "changed after its conversion")]:
+        convert_files(project.folder / "a.csv", project.out, "npy", "rml-csv")
+        mine = project.write(f"out/{name}.npy", "mine")
+        with pytest.raises(tensorfmt.UsageError, match=cause):
+            convert_files(project.folder / f"{name}.csv", project.out, "npy", "rml-csv")
+        assert mine.read_text() == "mine"

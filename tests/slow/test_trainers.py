@@ -45,7 +45,7 @@ def last_line(*command):
 @pytest.mark.parametrize("framework", ["paddle", "torch"])
 def test_loaders_with_workers(project, framework):
     project.write("a.csv", "n,seq\n" + "".join(f"{n},{n} {n}\n" for n in range(1025)))
-    fields = '[fields]\nn = { dtype = "int64" }\nseq = { separator = " ", dtype = "int64" }\n'
+    fields = '[fields]\nn = { dtype = "uint16" }\nseq = { separator = " ", dtype = "uint32" }\n'
     project.build(f"{NAMED_TABLE}{fields}[shards]\nchunk = 1000")
     loaded = json.loads(last_line("-c", LOAD, framework, project.out))
     first, second = loaded["ranks"]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from tensorfmt import storage
 from tensorfmt.dataset.build.job import Job
 from tensorfmt.dataset.build.samples import Samples
 from tensorfmt.dataset.build.units import Unit
@@ -95,6 +96,15 @@ def merge(job: Job, names: Sequence[str], observations: Sequence[dict[str, str]]
         state = job.recipe.fitted_steps[name].finish(tally.total())
         job = _with_state(job, name, len(state), _to_bytes(state))
     return job
+
+
+def forget_others(job: Job, observations: Iterable[dict[str, str]]) -> None:
+    """Delete what was observed of inputs and specs that this build no longer has."""
+    layout = job.run.layout
+    wanted = {layout.work(name) for kept in observations for name in kept.values()}
+    stale = [f.url for f in storage.list_files(layout.work("observed")) if f.url not in wanted]
+    if stale and job.run.is_alone():
+        storage.remove_files(stale, layout.work())
 
 
 def copy_frozen(job: Job, frozen: Version) -> Job:

@@ -1,20 +1,21 @@
 """What a build would do, and why. It writes nothing."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from tensorfmt import storage
 from tensorfmt.dataset.build import fit, shuffle
 from tensorfmt.dataset.build.batches import batches_key
+from tensorfmt.dataset.build.current import idle_status
 from tensorfmt.dataset.build.inputs import Inventory
 from tensorfmt.dataset.build.job import Done, Job, Stored
 from tensorfmt.dataset.build.plan import Draft, Plan, begin, survey
-from tensorfmt.dataset.build.publish import idle_status
 from tensorfmt.dataset.build.reuse import load_record, places
 from tensorfmt.dataset.build.shards import shards_key
 from tensorfmt.dataset.build.units import Unit
-from tensorfmt.dataset.manifest import Version, find_version
+from tensorfmt.dataset.manifest import Version, current_version, strict_json
 from tensorfmt.dataset.spec_file import LoadedSpec
 from tensorfmt.parallel import map_ahead
 
@@ -46,7 +47,7 @@ def forecast(loaded: LoadedSpec) -> Forecast:
         }.get(status or "", "this version is already built, and only latest.json is switched")
         return Forecast(inventory.version, "nothing" if status else "publish", inputs, [reason])
     plan = draft.finish([survey(counting) for counting in draft.countings])
-    last = find_version(inventory.layout.root)
+    last = current_version(inventory.layout)
     changed = _changed_inputs(inventory, last)
     reasons = _reasons(inventory, last, changed)
     job, refit = _job_as_fitted(plan, last)
@@ -55,13 +56,9 @@ def forecast(loaded: LoadedSpec) -> Forecast:
         reasons[-1] += ", which can change every row; `frozen` would keep them"
         units = [Work(unit.label, "build", everything) for unit in plan.units]
     else:
-        slices = shuffle.slice_count(job, plan.units)
-        threads = 1 if storage.is_local(job.folder) else storage.CONCURRENT_REQUESTS
-        units = list(map_ahead(lambda unit: _work(job, unit, slices, changed), plan.units, threads))
-    if job.recipe.spec.shuffle and any(work.action == "build" for work in units):
-        reasons.append("a shuffle mixes all inputs into every shard, so all units are redone")
-        shuffled = {"action": "build", "reason": "the shuffle needs its rows"}
-        units = [w if w.action == "build" else w._replace(**shuffled) for w in units]
+        units = _work(job, plan.units, changed)
+        if job.recipe.spec.shuffle and units[0].action == "build":
+            reasons.append("a shuffle mixes all inputs into every shard, so all units are redone")
     return Forecast(inventory.version, "build", inputs, reasons, units)
 
 
@@ -82,8 +79,8 @@ def _reasons(inventory: Inventory, last: Version | None, changed: dict[str, str]
         if paths := sorted(path for path, change in changed.items() if change == kind):
             more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
             reasons.append(f"{kind} inputs: {', '.join(paths[:3])}{more}")
-    spec, old = inventory.loaded.spec.resolved(), last.manifest.spec
-    if keys := [key for key in spec | old if str(spec.get(key)) != str(old.get(key))]:
+    spec, old = strict_json(inventory.loaded.spec.resolved()), last.manifest.spec
+    if keys := [key for key in spec | old if json.dumps(spec.get(key)) != json.dumps(old.get(key))]:
         reasons.append(f"the spec changed in: {', '.join(keys)}")
     return reasons or ["a function, the frozen statistics or a library changed"]
 
@@ -125,17 +122,40 @@ def _batches_wanted(job: Job, files: Sequence[Stored]) -> bool:
     return not all(_recorded(job, batches_key(job, shard)) for shard in shards)
 
 
-def _work(job: Job, unit: Unit, slices: int, changed: dict[str, str]) -> Work:
-    shuffled = job.recipe.spec.shuffle
-    done = _recorded(
-        job, shuffle.stage_key(job, unit, slices) if shuffled else shards_key(job, unit)
+def _action(job: Job, shards: Done | None) -> str:
+    return (
+        "build" if shards is None else "batches" if _batches_wanted(job, shards.files) else "reuse"
     )
-    if done is None:
-        paths = (span.input.path for span in unit.spans if span.input.path in changed)
-        reasons = (f"{path} is {changed[path]}" for path in paths)
-        return Work(
-            unit.label, "build", next(reasons, "no stored files fit its inputs and the spec")
+
+
+def _actions(job: Job, units: Sequence[Unit]) -> list[str]:
+    threads = 1 if storage.is_local(job.folder) else storage.CONCURRENT_REQUESTS
+
+    def of_each(keys: Iterable[str]) -> list[str]:
+        return list(map_ahead(lambda key: _action(job, _recorded(job, key)), keys, threads))
+
+    if not job.recipe.spec.shuffle:
+        return of_each(shards_key(job, unit) for unit in units)
+    slices = shuffle.slice_count(job, units)
+    staged = [_recorded(job, shuffle.stage_key(job, unit, slices)) for unit in units]
+    actions = ["build"]
+    if None not in staged:
+        actions = of_each(
+            mix.key for mix in shuffle.plan_mixes(job, [*filter(None, staged)], slices)
         )
-    if _batches_wanted(job, done.files):
-        return Work(unit.label, "batches", "its shards are reused, and nothing is parsed")
-    return Work(unit.label, "reuse", "unchanged")
+    return [next((a for a in ("build", "batches") if a in actions), "reuse")] * len(units)
+
+
+def _work(job: Job, units: Sequence[Unit], changed: dict[str, str]) -> list[Work]:
+    usual = {
+        "build": "no stored files fit the inputs and the spec",
+        "batches": "its shards are reused, and nothing is parsed",
+        "reuse": "unchanged",
+    }
+    work = []
+    for unit, action in zip(units, _actions(job, units), strict=True):
+        paths = (s.input.path for s in unit.spans if action == "build" and s.input.path in changed)
+        work.append(
+            Work(unit.label, action, next((f"{p} is {changed[p]}" for p in paths), usual[action]))
+        )
+    return work

@@ -1,5 +1,6 @@
 """Lists a spec's input files and works out the version they make, reading none of them."""
 
+import functools
 import os
 import zlib
 from collections import Counter
@@ -63,6 +64,7 @@ def take_inventory(loaded: LoadedSpec) -> Inventory:
         spec.resolved(),
         [[found.identity for found in inputs] for inputs in sources],
         frozen and [entry.digest for entry in frozen.manifest.fitted.values()],
+        frozen and frozen.manifest.recipe["fields"],
         [function.digest for function in code],
         ENCODER_REVISION,
         LIBRARIES,
@@ -71,15 +73,24 @@ def take_inventory(loaded: LoadedSpec) -> Inventory:
 
 
 def _list(source: Source, loaded: LoadedSpec, layout: Layout) -> list[InputFile]:
+    real, real_folder = Layout(storage.real(layout.root)), functools.cache(storage.real)
+
+    def is_own(url: str, by_name_only: bool) -> bool:
+        folder, _, name = url.rpartition("/")
+        place = f"{real_folder(folder or '/')}/{name}"  # a link may lead to the output
+        inside = place.startswith(real.url(""))
+        return url == loaded.url or (inside and (not by_name_only or real.owns(place)))
+
     found: dict[str, InputFile] = {}
     for number, pattern in enumerate(source.paths):
         whole = storage.normalize(pattern, loaded.folder)
         # Inputs may lie in the output folder, if the pattern itself leads there.
-        excluded = layout.work() if f"{whole}/".startswith(layout.url("")) else layout.root
+        leads_there = f"{storage.real(whole)}/".startswith(real.url(""))
+        excluded = layout.work() if leads_there else layout.root
         matches = [
             match
             for match in storage.find(pattern, loaded.folder, [excluded])
-            if is_data(match) and not layout.owns(match.file.url) and match.file.url != loaded.url
+            if is_data(match) and not is_own(match.file.url, leads_there)
         ]
         if not matches:
             cause = "nothing matches but the build's own files"

@@ -14,11 +14,11 @@ from tensorfmt.dataset.build.ledger import Ledger
 from tensorfmt.dataset.build.run import Run
 from tensorfmt.dataset.build.units import Unit
 from tensorfmt.dataset.fields import States, load_state
-from tensorfmt.dataset.layout import part_path
-from tensorfmt.dataset.manifest import Entry, key_of
+from tensorfmt.dataset.layout import MANIFEST, part_path
+from tensorfmt.dataset.manifest import Entry, key_of, read_version
 from tensorfmt.dataset.recipe import Recipe
 from tensorfmt.dataset.slotting import Slotting, stored_schema
-from tensorfmt.errors import DataError
+from tensorfmt.errors import DataError, NotFoundError
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.parallel import cached
 
@@ -67,14 +67,18 @@ class Done:
 _cached_state = functools.lru_cache(maxsize=64)(load_state)
 
 
+@functools.lru_cache(maxsize=2)
+def _recorded_digests(manifest: storage.File) -> dict[str, str]:
+    entries = read_version(storage.parent(manifest.url)).manifest.entries()
+    return {entry.path: entry.digest for entry in entries}
+
+
 @dataclass(frozen=True)
 class Job:
     recipe: Recipe
     run: Run
     fitted: Mapping[str, Entry] = field(default_factory=dict)
     fitted_in: str | None = None  # the folder that holds them, if not the version's own
-    # Where the version is already published, the only content that each path may be given.
-    recorded: Mapping[str, str] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -130,7 +134,12 @@ class Job:
             self.require_recorded(path, sink.digest)
 
     def require_recorded(self, path: str, digest: str) -> None:
-        if self.recorded is not None and self.recorded.get(path) != digest:
+        """Asked for each file, since another build may publish this version at any moment."""
+        try:
+            recorded = _recorded_digests(storage.stat(self.url(MANIFEST)))
+        except (NotFoundError, DataError):
+            return
+        if recorded.get(path) != digest:
             raise DataError(
                 "building it again gives other bytes, and a published version never changes",
                 path=self.url(path),

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from tensorfmt import storage
 from tensorfmt.dataset.build import frozen
 from tensorfmt.dataset.build.checks import check_names
+from tensorfmt.dataset.build.current import Finished, find_finished
 from tensorfmt.dataset.build.inputs import (
     InputFile,
     Inventory,
@@ -25,7 +26,6 @@ from tensorfmt.dataset.build.inputs import (
 )
 from tensorfmt.dataset.build.job import Job
 from tensorfmt.dataset.build.ledger import Ledger
-from tensorfmt.dataset.build.publish import Finished, find_finished, stored_version
 from tensorfmt.dataset.build.run import Run
 from tensorfmt.dataset.build.units import Group, Span, Unit, cut_units, narrow
 from tensorfmt.dataset.manifest import key_of
@@ -57,7 +57,10 @@ class Counting(NamedTuple):
 def survey(counting: Counting) -> list[Survey]:
     def count(source: storage.Input) -> Survey:
         step = max(source.size // MARKS_IN_FILE, min(counting.shard_size // 16, 1 << 20), 1)
-        return counting.source.open(source, cores()).survey(step)
+        reader = counting.source.open(source, cores())
+        found = reader.survey(step)
+        # No unit will read a file that claims to be empty, so its claim is checked here.
+        return found if found.rows else Survey(sum(map(len, reader.batches())))
 
     try:
         return [count(source) for source in storage.open_inputs(counting.files)]
@@ -93,14 +96,7 @@ class Plan:
     facts: bytes  # row counts and estimates, which spare the next plan from opening these files
 
     def job(self) -> Job:
-        layout, version = self.inventory.layout, self.inventory.version
-        published = stored_version(layout, version)
-        recorded = (
-            None
-            if published is None
-            else {entry.path: entry.digest for entry in published.manifest.entries()}
-        )
-        return Job(self.recipe, Run(layout, version), recorded=recorded)
+        return Job(self.recipe, Run(self.inventory.layout, self.inventory.version))
 
     def remember(self, ledger: Ledger) -> None:
         ledger.save(_FACTS, self.facts)

@@ -71,6 +71,9 @@ class Run:
             with suppress(StorageError):
                 storage.remove(self._heartbeat)
 
+    def is_alone(self) -> bool:
+        return set(running(self.layout)) <= {self.id}
+
     def require_alive(self, ask_storage: bool = False) -> None:
         """In another process, only the storage can tell; ask it once for each task."""
         alive = _alive.get(self.id)
