@@ -1,13 +1,15 @@
 """Snappy's standard framing.
 
 After the opening, a frame is a type byte (0 compressed, 1 stored), a 3-byte length, the masked
-CRC-32C of up to 64 KiB of plain bytes, and the data. Floats seldom compress, and on stored frames
-the library spends its time in a slow CRC. So bodies of stored frames alone are handled here.
+CRC-32C of up to 64 KiB of plain bytes, and the data. The library's frame codec spends much of its
+time in a slow CRC and in copies. So stored frames, which floats mostly are, are handled here, and
+compressed ones are spliced into one raw block for the library to unpack.
 """
 
 import cramjam
 import numpy as np
 
+from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
 from tensorfmt.machine import copy, load_u32, read_only, store_u32
@@ -26,6 +28,7 @@ _OPENING = b"\xff\x06\0\0sNaPpY"
 _FIRST = len(_OPENING)
 _COMPRESSED, _STORED = 0, 1
 _HEADER = 8
+_LITERAL = 61 << 2  # Snappy's tag for plain bytes, with their count less one in the next two bytes
 _FRAME_BYTES = 1 << 16
 _PROBE_BYTES = 1 << 13
 
@@ -41,21 +44,21 @@ def _declared_size(stored: Array, at: int, end: int) -> int:
 
 
 @kernel
-def _survey(stored: Array) -> tuple[int, bool]:
-    """The plain size, or -1, and whether every frame is a stored one."""
-    at, total, all_stored = _FIRST, 0, True
+def _survey(stored: Array) -> tuple[int, bool, bool]:
+    """The plain size, or -1; whether all frames are stored ones; and whether all hold data."""
+    at, total, all_stored, all_data = _FIRST, 0, True, True
     while at + 4 <= len(stored):
         kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
         if end > len(stored):
-            return -1, False
+            return -1, False, False
         if kind <= _STORED:
             at += _HEADER
             size = _declared_size(stored, at, end) if kind == _COMPRESSED else end - at
             if not 0 <= size <= _FRAME_BYTES:
-                return -1, False
+                return -1, False, False
             total += size
-        at, all_stored = end, all_stored and kind == _STORED
-    return total if at == len(stored) else -1, all_stored
+        at, all_stored, all_data = end, all_stored and kind == _STORED, all_data and kind <= _STORED
+    return total if at == len(stored) else -1, all_stored, all_data
 
 
 @kernel
@@ -83,6 +86,46 @@ def _unstore(stored: Array, plain: Array) -> bool:
     return True
 
 
+@kernel
+def _splice(stored: Array, size: int, block: Array) -> int:
+    """Join surveyed frames as one raw block of ``size`` plain bytes, which is never longer."""
+    at, to = _FIRST, 0
+    while size >= 128:
+        block[to], size, to = size & 127 | 128, size >> 7, to + 1
+    block[to], to = size, to + 1
+    while at < len(stored):
+        kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
+        at += _HEADER
+        if kind == _COMPRESSED:
+            while stored[at] >= 128:
+                at += 1
+            at += 1
+        elif at < end:
+            store_u32(block, to, (end - at - 1) << 8 | _LITERAL)
+            to += 3
+        copy(block, to, stored, at, end - at)
+        at, to = end, to + end - at
+    return to
+
+
+@kernel
+def _passes_checksums(stored: Array, plain: Array) -> bool:
+    at, to = _FIRST, 0
+    while at < len(stored):
+        start, end = at + _HEADER, at + 4 + (load_u32(stored, at) >> 8)
+        size = _declared_size(stored, start, end) if stored[at] == _COMPRESSED else end - start
+        if masked(crc32c_between(plain, to, to + size, 0)) != load_u32(stored, at + 4):
+            return False
+        at, to = end, to + size
+    return True
+
+
+def _unpack_spliced(stored: Array, plain: Array) -> bool:
+    block = columns.empty(len(stored))
+    expand(cramjam.snappy.decompress_raw_into, block[: _splice(stored, len(plain), block)], plain)
+    return _passes_checksums(stored, read_only(plain))
+
+
 def _shrinks(plain: Array, room: Array) -> bool:
     return bool(cramjam.snappy.compress_raw_into(plain, room) < len(plain) - len(plain) // 16)
 
@@ -96,13 +139,13 @@ def _pack(body: Array, scratch: Scratch) -> Array:
 
 
 def _unpack(stored: Array) -> Array:
-    size, all_stored = _survey(stored)
+    size, all_stored, all_data = _survey(stored)
     if size < 0 or stored[:_FIRST].tobytes() != _OPENING:
         raise BadBodyError("its frames are malformed")
     plain = room_for(size, stored, MOST_SNAPPY_GROWTH)
-    if not all_stored:
+    if not all_data:
         return expand(cramjam.snappy.decompress_into, stored, plain)
-    if not _unstore(stored, plain):
+    if not (_unstore if all_stored else _unpack_spliced)(stored, plain):
         raise BadBodyError("a frame fails its checksum")
     return plain
 
