@@ -4,6 +4,8 @@ import gzip
 import tomllib
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tensorfmt
@@ -98,3 +100,58 @@ def test_a_spec_is_replaced_only_on_request(project):
     path, _ = project.write("a.csv", "1,2\n3,4\n"), project.set_spec("# mine")
     with pytest.raises(tensorfmt.UsageError, match="--overwrite"):
         write_spec(str(path), project.spec)
+
+
+def started_on(project, content):
+    return started(project, project.write("a.csv", content))
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "fields"),
+    [
+        ("Report,,\n,,\na,b,label\n1.5,2,0\n2.5,3,1\n", 2, LABELLED),
+        ("1.5,2,0,\n2.5,3,1,\n", 2, LABELLED),
+        ("n/a,2.5,0\n1.5,3,1\n2.5,3,1\n", 3, LABELLED),
+        ("1,x,0\n3,4,1\n6,7,1\n", 3, LABELLED | {"ids": "sparse"}),
+        ("a,label,b\n1,cat,2\n3,dog,4\n", 2, LABELLED),
+        ("v, city, y\n1.5, Rome, 0\n2.5, Oslo, 1\n", 2, LABELLED | {"ids": "sparse"}),
+        ("9,2,1,2,1e300,2", 1, {"x": None}),
+    ],
+)
+def test_untidy_files(project, content, rows, fields):
+    assert started_on(project, content) == (rows, fields)
+
+
+def test_a_mark_that_comes_late_in_a_column_of_words(project):
+    content = "v,code\nNA,AT\n" + "1.5,DE\n" * 400_000 + "2.5,NA\n"
+    assert started_on(project, content)[0] == 400_002
+
+
+def test_lines_that_are_not_rows_are_quoted(project):
+    text = write_spec(str(project.write("a.csv", "3,2\nx,1,2\n4,5,6\n7,8,9\n")), project.spec)
+    assert "'3,2' is neither names nor data" in text
+    assert "'x,1,2' looks like names" in text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\n1,5;2\n3,5;4\n", "column a: its numbers hold commas"),
+        ("a,b,c\nkg,m,\n1.5,2,x\n3.5,4,y\n", "column a: .* also 'kg'"),
+        ("#DIV/0!,2.5\n1.5,2\n3.5,4\n", "column 0: .* also '#DIV/0!'"),
+        ("a,b,c\n", "no rows"),
+        ("8,2,100,3,1.5,2.5,3.5", "expected 300 values"),
+    ],
+)
+def test_doubtful_numbers_do_not_pass_as_something_else(project, content, message):
+    with pytest.raises(tensorfmt.DataError, match=message):
+        started_on(project, content)
+
+
+def test_parquet_columns_without_nulls_get_slots(project):
+    project.folder.mkdir()
+    pq.write_table(
+        pa.table({"x": [0.5, 2], "y": [0, 1], "z": [1, None]}), project.folder / "a.parquet"
+    )
+    fields = {"x": "dense", "y": "index", "z": None}
+    assert started(project, project.folder / "a.parquet") == (2, fields)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorfmt import columns
+from tensorfmt.columns import DType
 from tensorfmt.dataset.starter.profile import MOST_CLASSES, Profile
 from tensorfmt.dataset.starter.toml import Section, field_title
 from tensorfmt.formats.casts import is_integer
@@ -16,7 +17,6 @@ Key = tuple[str, object, str]
 
 HASH_SIZE = 1_000_001
 EXACT_IN_FLOAT32 = 2**24
-_LABEL_NAMES = ("label", "target", "class", "click", "y")
 _DENSE: list[Key] = [
     ("dtype", "float32", "the consent to round to float32, which a dense slot holds"),
     ("slot", "dense", ""),
@@ -40,10 +40,10 @@ def _is_label(profile: Profile, position: int, named: bool) -> bool:
 
 def _label(profile: Profile) -> int | None:
     """A column named like one; else the last or first, preferring numbers to words."""
-    width = len(profile.names)
-    named = [i for i, name in enumerate(profile.names) if name.lower() in _LABEL_NAMES]
-    ends = sorted([width - 1, 0], key=lambda position: not profile.numeric[position])
-    fitting = (i for i in named or ends if width > 1 and _is_label(profile, i, bool(named)))
+    filled = np.flatnonzero(profile.filled).tolist()
+    named = profile.named_labels
+    ends = sorted(filled[-1:] + filled[:1], key=lambda position: not profile.numeric[position])
+    fitting = (i for i in named or ends if filled[1:] and _is_label(profile, i, bool(named)))
     return next(fitting, None)
 
 
@@ -113,6 +113,8 @@ def table_fields(profile: Profile, header: bool) -> list[Section]:
         kinds[label] = "label"
     groups: dict[tuple[str, int], list[int]] = {}
     for position, kind in enumerate(kinds):
+        if profile.filled.any() and not profile.filled[position]:
+            continue  # such as the column that a delimiter at each line's end makes
         alone = kind in ("sequence", "text")
         groups.setdefault((kind, position if alone else -1), []).append(position)
     sections, taken = [], set(kinds)
@@ -128,34 +130,32 @@ def table_fields(profile: Profile, header: bool) -> list[Section]:
 
 def typed_fields(readers: Sequence[Any]) -> list[Section]:
     """A field for each column of a format that stores types."""
-    schema = readers[0].schema
-    integers = [
-        field.name
-        for field in schema
-        if (layout := columns.fixed_layout(field.type))
-        and is_integer(layout[0])
-        and not field.nullable
-    ]
-    low, high = dict.fromkeys(integers, 0), dict.fromkeys(integers, 0)
-    for batch in (batch for reader in readers if integers for batch in reader.batches()):
-        for name in integers:
+    fields = [field for field in readers[0].schema if form_of(field.type)]
+    layouts = {field.name: columns.fixed_layout(field.type) for field in fields}
+    real = {name: layout for name, layout in layouts.items() if layout and layout[0].kind != "c"}
+    low, high, nullable = dict.fromkeys(real, 0.0), dict.fromkeys(real, 0.0), set()
+    for batch in (batch for reader in readers for batch in reader.batches()):
+        present = layouts.keys() & batch.schema.names  # the build reports a file that lacks one
+        nullable |= {name for name in present if batch[name].null_count}
+        for name in (real.keys() & present) - nullable:
             values = columns.to_numpy(batch[name])
-            low[name] = min(low[name], int(values.min(initial=0)))
-            high[name] = max(high[name], int(values.max(initial=0)))
+            finite = np.isfinite(values)
+            low[name] = min(low[name], float(values.min(initial=0, where=finite)))
+            high[name] = max(high[name], float(values.max(initial=0, where=finite)))
     sections = []
-    for field in schema:
-        if (form := form_of(field.type)) is None:
-            continue
-        name, keys = field.name, list[Key]()
-        if field.nullable:
+    for name in layouts:
+        keys = list[Key]()
+        if name in nullable:
             keys.append(("nullable", True, "for a slot, replace this by a `missing` value"))
-        elif name in integers and not form.shape and low[name] == 0 and high[name] < MOST_CLASSES:
-            keys += [("slot", "index", "a guess: these are labels"), ("dim", high[name] + 1, "")]
-        elif name in integers and max(-low[name], high[name]) <= EXACT_IN_FLOAT32:
-            keys.append(("slot", "dense", ""))
-        elif columns.fixed_layout(field.type) and (
-            "float" in form.dtype or form.dtype == "longdouble"
-        ):
-            keys += _DENSE
+        elif name in real:
+            keys += _number_keys(*real[name], low[name], high[name])
         sections.append(Section(field_title(name), keys))
     return sections
+
+
+def _number_keys(dtype: DType, shape: Sequence[int], low: float, high: float) -> list[Key]:
+    if not is_integer(dtype):
+        return _DENSE if max(-low, high) <= float(np.finfo(np.float32).max) else []
+    if not shape and low == 0 and high < MOST_CLASSES:
+        return [("slot", "index", "a guess: these are labels"), ("dim", int(high) + 1, "")]
+    return [("slot", "dense", "")] if max(-low, high) <= EXACT_IN_FLOAT32 else []

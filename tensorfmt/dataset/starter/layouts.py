@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.dataset.starter.toml import Section
-from tensorfmt.errors import DataError, Error, UsageError
+from tensorfmt.errors import DataError, Error, UsageError, excerpt
 from tensorfmt.formats import registry
 from tensorfmt.formats.text.numbers import parse_strings
 
 HEAD_BYTES = 16 << 20
 HEAD_ROWS = 200
-MISSING_MARKS = ("NA", "N/A", "NULL", "null", "None", "?", "\\N", "#N/A")
+MISSING_MARKS = ("NA", "N/A", "n/a", "NULL", "null", "None", "?", "\\N", "#N/A")
 _DELIMITERS = ",\t;| "
 _NEEDS_MORE = {"rml-bin", "rml-hex", "multislot", "paddlerec", "libsvm"}
 
@@ -42,7 +42,7 @@ def guess_source(source: storage.Input) -> Section:
         cause = "this is not UTF-8 text" if text.strip() else "the file is empty"
         raise DataError(cause, path=source.url, remedy="Name a table or a dump, saved as UTF-8")
     one_line = "\n" not in text.strip() and "\r" not in text.strip()
-    if re.match(r"\s*\d+, *\d+,", text) and _is_rml(source):
+    if re.match(r"\s*\d+, *\d+,", text) and _is_rml(source, one_line and _heads_floats(text)):
         keys: list[tuple[str, object, str]] = [
             ("format", "rml-csv", "a guess: it starts with a type and a shape that fit")
         ]
@@ -59,9 +59,16 @@ def guess_source(source: storage.Input) -> Section:
     return _table(text if len(head) < HEAD_BYTES else text.rpartition("\n")[0] or text)
 
 
-def _is_rml(source: storage.Input) -> bool:
+def _heads_floats(text: str) -> bool:
+    """Whether a float type's code, a rank and that many sizes stand before a decimal."""
+    head = re.match(r"\s*(?:[89]|10), *([1-9]),((?: *\d+,)+)[^.]{0,4096}\.", text[:8192])
+    return bool(head and head[2].count(",") >= int(head[1]))
+
+
+def _is_rml(source: storage.Input, surely: bool) -> bool:
+    """``surely`` lets a damaged dump fail as one, so that its header does not pass as values."""
     kind = registry.load("rml-csv")
-    with suppress(Error):
+    with suppress(*() if surely else (Error,)):
         return bool(sum(map(len, kind.reader(source, kind.read_options()).batches())))
     return False
 
@@ -103,14 +110,13 @@ def _table(text: str) -> Section:
     keys: list[tuple[str, object, str]] = [
         ("format", "csv", "a guess: a table with a row on each line")
     ]
-    comment = (
-        "the first line looks like names"
-        if verdict == "header"
-        else "the first line looks like data"
-    )
-    keys += [("header", verdict == "header", f"a guess: {comment}"), ("delimiter", delimiter, "")]
-    if rows and rows[0][0]:
-        keys.append(("skip", rows[0][0], "a guess: these lines are neither names nor data"))
+    skip, first = rows[0] if rows else (0, [])
+    look = "names" if verdict == "header" else "data"
+    comment = f"a guess: {excerpt(delimiter.join(first))} looks like {look}"
+    keys += [("header", verdict == "header", comment), ("delimiter", delimiter, "")]
+    if skip:
+        skipped = excerpt("".join(itertools.islice(io.StringIO(text, newline=""), skip)).rstrip())
+        keys.append(("skip", skip, f"a guess: {skipped} is neither names nor data"))
     if any("\n" in cell for _, row in rows for cell in row):
         keys.append(("multiline", True, "some quoted cells hold line breaks"))
     return Section("[[source]]", keys)
@@ -119,7 +125,9 @@ def _table(text: str) -> Section:
 def _first_line(rows: Sequence[list[str]]) -> str:
     """Whether it is "data", a "header", or a "title" that is neither."""
     if len(rows) < 2:
-        return "data"
+        return "header" if rows and not _are_numbers(rows[0]).any() else "data"
+    if rows[0][1:] and not any(rows[0][1:]) and _first_line(rows[1:]) != "data":
+        return "title"  # as a spreadsheet saves one
     cells = np.array(rows[:50], object)
     numbers = _are_numbers(cells.ravel().tolist()).reshape(cells.shape)
     gaps = np.isin(cells, ("", *MISSING_MARKS))
@@ -135,6 +143,9 @@ def _first_line(rows: Sequence[list[str]]) -> str:
             return "title"
         return "data" if numbers[0].any() or (cells[1:] == cells[0]).any() else "header"
     if not words[numeric].any():
+        return "data"
+    fractions = any("." in cell for cell in cells[0, numbers[0]])
+    if (numbers[0, 0] and words[numeric].mean() < 0.5) or fractions:  # a row with a stray word
         return "data"
     # Names may be years, but a header does not start with a number.
     return "title" if numbers[0, 0] or (gaps[0, 1:].all() and len(rows[0]) > 1) else "header"

@@ -11,22 +11,30 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.dataset.starter.layouts import MISSING_MARKS
 from tensorfmt.dataset.starter.toml import Section
-from tensorfmt.errors import DataError
+from tensorfmt.errors import DataError, excerpt
 from tensorfmt.formats.base import Pick, Reader, good_batches
 from tensorfmt.formats.text.numbers import parse_strings
 
 MOST_CLASSES = 1000
+_LABEL_NAMES = ("label", "target", "class", "click", "y")
+_WITH_COMMAS = r"^\s*[-+]?(\d[\d.]*(,\d+)?([eE][-+]?\d+)?|\d{1,3}(,\d{3})+\.\d+)\s*$"
 _ID_LIST = r"^\s*\d+( +\d+)*\s*$"
 
 
 class Profile:
     def __init__(self, names: Sequence[str]) -> None:
         self.names, width = names, len(names)
-        self.numeric, self.whole, self.id_lists = np.ones((3, width), bool)
-        self.gaps, self.blanks, self.filled = np.zeros((3, width), bool)
+        self.numeric, self.whole, self.id_lists, self.digits = np.ones((4, width), bool)
+        self.gaps, self.blanks, self.filled, self.commas = np.zeros((4, width), bool)
         self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
-        self.marks: set[str] = set()
-        self.classes: dict[int, set[str]] = {0: set(), width - 1: set()}
+        self.rows, self.numbers, self.words = 0, *np.zeros((2, width), np.int64)
+        self.first_words: dict[int, str] = {}
+        self.fractions = np.zeros(width, bool)
+        self.marks = {mark: np.zeros(width, bool) for mark in MISSING_MARKS}
+        self.named_labels = [i for i, name in enumerate(names) if name.lower() in _LABEL_NAMES]
+        self.classes = {
+            i: set[str]() for i in (0, max(width - 2, 0), width - 1, *self.named_labels)
+        }
 
     def add(self, cells: pa.Array) -> None:
         def by_column(mask: pa.Array) -> Array:
@@ -36,17 +44,25 @@ class Profile:
         values = parsed.values.reshape(-1, len(self.names))
         gap, word = np.zeros((2, *values.shape), bool)
         gap.flat[parsed.empty] = word.flat[parsed.bad] = True
+        self.gaps |= gap.any(axis=0)
         if word.any():
-            marked = by_column(pc.is_in(cells, pa.array(MISSING_MARKS))) & self.numeric
-            self.marks |= set(cells.filter(columns.from_numpy(marked.ravel())).unique().to_pylist())
+            marked = by_column(pc.is_in(cells, pa.array(MISSING_MARKS)))
+            for mark in cells.filter(columns.from_numpy(marked.ravel())).unique().to_pylist():
+                self.marks[mark] |= by_column(pc.equal(cells, mark)).any(axis=0)
             gap, word = gap | marked, word & ~marked
+        self.rows += len(values)
+        self.numbers += (~gap & ~word).sum(axis=0)
+        self.fractions |= (np.isfinite(values) & (values != np.floor(values))).any(axis=0)
+        for position in np.flatnonzero(word.any(axis=0) & (self.words == 0)).tolist():
+            row = int(word[:, position].argmax())
+            self.first_words[position] = cells[row * len(self.names) + position].as_py()
+        self.words += word.sum(axis=0)
         offsets, data = columns.text_buffers(cells)
         if len(data):  # 00501 is a code, not a number
             first, second = (data.take(offsets[:-1] + i, mode="clip") for i in (0, 1))
             padded = (np.diff(offsets) > 1) & (first == ord("0")) & (second - ord("0") < 10)
             word |= padded.reshape(values.shape)
         self.numeric &= ~word.any(axis=0)
-        self.gaps |= gap.any(axis=0)
         self.filled |= ~gap.all(axis=0)
         self.whole &= ((values == np.floor(values)) & np.isfinite(values)).all(axis=0)
         counted = ~gap & np.isfinite(values)
@@ -56,7 +72,12 @@ class Profile:
             texts = self._column(cells, position)
             lists = columns.to_numpy(pc.match_substring_regex(texts, _ID_LIST)) | gap[:, position]
             self.id_lists[position] &= lists.all()
-            self.blanks[position] |= pc.any(pc.match_substring(texts, " ")).as_py()
+            self.blanks[position] |= pc.any(pc.match_substring_regex(texts, r"\S +\S")).as_py()
+        for position in np.flatnonzero(~self.numeric & self.digits).tolist():
+            texts = self._column(cells, position)
+            fits = columns.to_numpy(pc.match_substring_regex(texts, _WITH_COMMAS))
+            self.digits[position] &= (fits | gap[:, position]).all()
+            self.commas[position] |= pc.any(pc.match_substring(texts, ",")).as_py()
         for position, seen in self.classes.items():
             if len(seen) <= MOST_CLASSES:
                 seen.update(self._column(cells, position).unique()[: MOST_CLASSES + 1].to_pylist())
@@ -81,6 +102,29 @@ def profile_table(readers: Sequence[Reader[Any]], source: Section) -> Profile:
         source.keys.append(("multiline", True, "some quoted cells hold line breaks"))
         options = readers[0].options.model_copy(update={"multiline": True})
         return profile_table([type(reader)(reader.source, options) for reader in readers], source)
-    if profile.marks and (profile.numeric & profile.gaps).any():
-        source.keys.append(("missing_values", sorted(profile.marks), "a guess: these mark gaps"))
+    _refuse_doubts(profile, readers[0].source.url)
+    if marks := sorted(m for m, where in profile.marks.items() if (where & profile.numeric).any()):
+        source.keys.append(("missing_values", marks, "a guess: these mark gaps"))
+        profile.gaps |= np.any([profile.marks[mark] for mark in marks], axis=0)
     return profile
+
+
+def _refuse_doubts(profile: Profile, url: str) -> None:
+    """Numbers that cannot be read must not pass as ids or text."""
+    if not profile.rows:
+        raise DataError("it holds no rows", path=url, remedy="Name a table with data in it")
+    for position in np.flatnonzero(profile.digits & profile.commas):
+        raise DataError(
+            "its numbers hold commas, which could mark decimals, thousands or lists",
+            path=url,
+            place=f"column {profile.names[position]}",
+            remedy="Write them with a decimal point only; for lists, write a spec with `separator`",
+        )
+    mixed = profile.fractions & (profile.words > 0) & (profile.numbers >= profile.words)
+    for position in np.flatnonzero(mixed).tolist():
+        raise DataError(
+            f"it holds decimal numbers, but also {excerpt(profile.first_words[position])}",
+            path=url,
+            place=f"column {profile.names[position]}",
+            remedy="Correct such cells, or write a spec with `missing_values` or [errors] max_rows",
+        )

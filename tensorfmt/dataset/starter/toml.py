@@ -9,7 +9,7 @@ COMMENT_COLUMN = 30
 
 class Section(NamedTuple):
     title: str
-    keys: list[tuple[str, object, str]]  # key, value and comment; a comment holds no user's text
+    keys: list[tuple[str, object, str]]  # key, value and comment; a comment is one printable line
 
 
 def text_of(value: object) -> str:
