@@ -77,10 +77,10 @@ class _Resolver:
                 for run in runs
                 for i in run
             ]
-        is_text = True
+        items = pa.string()
         if runs:
             first = reader.picked_schema([Pick(name, (runs[0].start,))]).types[0]
-            is_text = columns.is_text(Nesting(pa.nulls(0, first)).items.type)
+            items = Nesting(pa.nulls(0, first)).items.type
         hashed = any(isinstance(step, Hash) for step in field.transform or ())
         plan = FieldPlan(
             name=name,
@@ -88,7 +88,7 @@ class _Resolver:
             columns=tuple((c.start, c.stop) if isinstance(c, range) else c for c in picked),
             positions=tuple((run.start, run.stop) for run in runs),
             salts=(*(i for run in runs or [range(1)] for i in run),) if hashed else (),
-            read_as=_read_as(field, is_text, getattr(reader.options, "dtype", None)),
+            read_as=_read_as(field, items, getattr(reader.options, "dtype", None)),
             settings=field,
         )
         return [plan]
@@ -148,7 +148,7 @@ def _selector(column: int | str, names: Sequence[str]) -> int | str | range:
 
     if isinstance(column, int):
         return from_start(column)
-    if column in names or not (ends := _RANGE.fullmatch(column)):
+    if not (ends := _RANGE.fullmatch(column)) or column in names:
         return column
     run = range(from_start(int(ends[1] or 0)), from_start(int(ends[2] or len(names))))
     if not run:
@@ -156,13 +156,18 @@ def _selector(column: int | str, names: Sequence[str]) -> int | str | range:
     return run
 
 
-def _read_as(field: Field, is_text: bool, source_dtype: str | None) -> str | None:
+def _read_as(field: Field, items: pa.DataType, source_dtype: str | None) -> str | None:
     for step in field.transform or ():
         if isinstance(step, Function):
             return step.input
-        if step.reads != "either":
-            return "float64" if step.reads == "numbers" else None
-    if field.dtype or not is_text or field.slot == "string":
+        if step.reads == "numbers":
+            return "float64"
+        if step.reads == "text":
+            # As text, integers can stand beside words, and a gap's stand-in need not be a number.
+            mixed = field.missing is not None or len(field.columns or ()) > 1
+            fits = pa.types.is_integer(items) or pa.types.is_string(items)
+            return "string" if mixed and fits else None
+    if field.dtype or not columns.is_text(items) or field.slot == "string":
         return field.dtype
     if (source_dtype and not field.from_path) or field.slot is None:
         return None if field.from_path else source_dtype

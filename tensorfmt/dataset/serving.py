@@ -1,8 +1,10 @@
 """Applies a dataset's fitted transforms to new rows, with the results that its build had."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,7 +17,7 @@ from tensorfmt.dataset.transforms.step import Context
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.arrow_types import Normalizer
 from tensorfmt.formats.base import Block, Fault, fault_error
-from tensorfmt.formats.nesting import with_nulls
+from tensorfmt.formats.nesting import Nesting, with_nulls
 from tensorfmt.formats.picks import Picker
 
 NEW_ROWS = "the new rows"
@@ -66,6 +68,8 @@ class Transforms:
             if arrays[-1].type != field.type:
                 cause = f"{plan.name!r} comes out as {arrays[-1].type}, not {field.type}"
                 raise UsageError(cause, path=NEW_ROWS, remedy="Give its columns the source's type")
+            if plan.settings.slot in ("index", "sparse"):
+                _check_ids(arrays[-1], plan.dim(self._states), context)
         if faults:
             first = min(faults, key=lambda fault: fault.row)
             raise fault_error(first, NEW_ROWS, first.row, None)
@@ -86,23 +90,52 @@ class Transforms:
         return Picker(batch.schema, [pick], NEW_ROWS)(Block(batch, block.faults))
 
 
+def _check_ids(column: pa.Array, dim: int | None, context: Context) -> None:
+    items = Nesting(column).items
+    if dim and pa.types.is_integer(items.type):
+        ids, cause = columns.to_numpy(items), f"the id {{}} is outside dim {dim}"
+        context.reject(column, (ids < 0) | (ids >= dim), cause, "Correct the value")
+
+
 def _as_block(rows: Any) -> Block:
-    if isinstance(rows, Sequence) and rows and isinstance(rows[0], Mapping):
-        names = dict.fromkeys(name for row in rows for name in row)
-        rows = {name: [row.get(name) for row in rows] for name in names}
-    elif isinstance(rows, Sequence):
-        rows = dict(enumerate(map(list, zip(*rows, strict=True))))
-    if isinstance(rows, Mapping):
-        rows = {str(name): _as_column(values) for name, values in rows.items()}
-    table = pa.table(rows)
+    try:
+        if isinstance(rows, np.ndarray):
+            rows = dict(enumerate(np.moveaxis(rows, 1, 0)))
+        elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
+            names = dict.fromkeys(name for row in rows for name in row)
+            rows = {name: [row.get(name) for row in rows] for name in names}
+        elif isinstance(rows, list | tuple):
+            rows = dict(enumerate(map(list, zip(*map(_listed, rows), strict=True))))
+        if isinstance(rows, Mapping):
+            rows = {str(name): _as_column(values) for name, values in rows.items()}
+        table = pa.table(rows)
+        if not table.num_columns:
+            raise ValueError("there are none")
+    except (AttributeError, TypeError, ValueError, pa.ArrowException) as failure:
+        remedy = "Give a list of dicts or of equally long lists, a dict of columns, or Arrow data"
+        raise UsageError(f"they make no table: {failure}", path=NEW_ROWS, remedy=remedy) from None
     batch = pa.record_batch([c.combine_chunks() for c in table.columns], table.column_names)
     return Normalizer(batch.schema)(batch)
+
+
+def _listed(values: Any) -> list[Any]:
+    if isinstance(values, str | bytes):
+        raise TypeError("a text stands where a list of cells belongs")
+    return list(values)
 
 
 def _as_column(values: Any) -> pa.Array:
     if getattr(values, "ndim", 1) > 1:
         return columns.from_numpy(values)
-    column = pa.array(values)
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        column = values
+    else:
+        values = values if hasattr(values, "dtype") else _listed(values)
+        try:
+            column = pa.array(values)
+        except (OverflowError, pa.ArrowInvalid, pa.ArrowTypeError):
+            # No one Arrow type holds these cells, but their text does.
+            column = pa.array([str(v) if isinstance(v, Real) else v for v in values], pa.string())
     return column.cast(pa.string()) if pa.types.is_null(column.type) else column
 
 

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xxhash
 from hypothesis import given
@@ -256,3 +257,44 @@ def test_serving_takes_rows_in_any_usual_form(project):
     assert transforms([{"n": 1, "id": "new"}])["id"].tolist() == [1]
     with pytest.raises(tensorfmt.DataError, match="row 2, column n: log1p of -1"):
         transforms({"n": [1, -1], "id": [7, 7]})
+
+
+def test_serving_takes_mixed_cells_and_refuses_what_a_build_would(project):
+    project.write("a.csv", "1,2\n")
+    project.build(f"""{TABLE}
+        [fields]
+        a = {{ columns = 0, dtype = "uint64" }}
+        b = {{ columns = 1, slot = "index", dim = 3 }}
+    """)
+    transforms = tensorfmt.open_transforms(project.out)
+    served = transforms([[2**64 - 1, 0], [1.0, "2"]])
+    assert (served["a"].tolist(), served["b"].tolist()) == ([2**64 - 1, 1], [0, 2])
+    assert transforms(np.array([[5, 1]]))["a"].tolist() == [5]
+    with pytest.raises(tensorfmt.DataError, match="the id 3 is outside dim 3"):
+        transforms([[1, 3]])
+    for rows in [[], [[1, 2], [1]], ["12"], "12", {"0": 1}, {"0": [1], "1": [1, 2]}, np.ones(2)]:
+        with pytest.raises(tensorfmt.UsageError, match="no table"):
+            transforms(rows)
+
+
+def test_typed_columns_hash_as_their_text_does(project):
+    fields = """[fields]
+        a = { missing = "", transform = [{ hash = 1000 }] }
+        both = { columns = ["a", "b"], missing = "none", transform = ["vocab"] }
+    """
+    project.write("a.csv", "a,b\n0,x\n,y\n")
+    project.build(NAMED_TABLE + fields)
+    from_text = project.samples()
+    pq.write_table(pa.table({"a": [0, None], "b": ["x", "y"]}), project.folder / "a.parquet")
+    source = '[[source]]\npaths = "a.parquet"\nformat = "parquet"\n'
+    project.build(source + fields)
+    assert project.samples() == from_text
+    message = project.refuse(source + '[fields.a]\nmissing = ""', tensorfmt.UsageError)
+    assert "cannot hold the `missing` value" in message
+
+
+@pytest.mark.parametrize("result", ["to_numpy(zero_copy_only=False)", "cast('large_string')"])
+def test_a_function_may_return_text_in_any_form(project, result):
+    project.write("prep.py", f"def same(batch):\n    return batch['x'].{result}\n")
+    steps = 'transform = [{ function = "prep.py:same" }, "vocab"]'
+    assert one_field(project, ["ab", "cd", "cd"], steps) == [3, 2, 2]

@@ -15,6 +15,7 @@ import xxhash
 from tensorfmt import columns, storage
 from tensorfmt.dataset.transforms.step import Context, Step
 from tensorfmt.errors import DataError, NotFoundError, UsageError
+from tensorfmt.formats.arrow_types import Normalizer
 from tensorfmt.formats.nesting import Nesting, nulls_of
 
 
@@ -40,10 +41,7 @@ class Function(Step):
             raise UsageError(f"the function {self.name} is needed", remedy=remedy)
         batch = pa.record_batch({**context.read, context.name: column})
         try:
-            result = context.functions[self.name](batch)
-            if isinstance(result, np.ndarray) and result.dtype.kind not in "OUS":
-                result = columns.from_numpy(result)
-            result = pa.chunked_array([result] if isinstance(result, pa.Array) else result)
+            result = _as_arrow(context.functions[self.name](batch))
         except Exception as failure:
             cause = f"{self.name} failed: {type(failure).__name__}: {failure}"
             remedy = (
@@ -53,11 +51,24 @@ class Function(Step):
         if len(result) != len(column):
             cause = f"{self.name} gave {len(result)} rows for {len(column)}"
             raise DataError(cause, place=f"fields.{context.name}", remedy="Return one value a row")
-        result = result.combine_chunks()
+        returned = pa.record_batch({context.name: result})
+        block = Normalizer(returned.schema)(returned)
+        context.faults += block.faults
+        result = block.batch.column(0)
         lost = _unusable(result) & ~_unusable(column)
         cause = f"{self.name} gave a null, NaN or infinity"
         context.reject_rows(np.flatnonzero(lost), cause, "Handle this row in the function")
         return result
+
+
+def _as_arrow(result: Any) -> pa.Array:
+    if isinstance(result, np.ndarray):
+        if result.dtype.kind in "OUS":
+            return pa.array(result, pa.binary() if result.dtype.kind == "S" else pa.string())
+        return columns.from_numpy(result)
+    if not isinstance(result, pa.Array | pa.ChunkedArray):
+        raise TypeError(f"it returned a {type(result).__name__}")
+    return result if isinstance(result, pa.Array) else result.combine_chunks()
 
 
 def _unusable(column: pa.Array) -> columns.Array:
