@@ -15,10 +15,10 @@ from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
-from isal import isal_zlib
 
 from tensorfmt import storage
 from tensorfmt.columns import Array
+from tensorfmt.errors import DataError
 from tensorfmt.formats import csv_text
 from tensorfmt.formats.base import START, Block, Fault, Format, Mark, Pick, Reader, Survey
 from tensorfmt.formats.csv_columns import BadCell, PickedColumn, all_strings, schema_for
@@ -146,19 +146,17 @@ class CsvReader(Reader[CsvOptions]):
         head, size = self._head, self.source.size
         if size <= _SAMPLE_BYTES:
             return self.survey(size).rows
-        start = 0 if self.source.gzipped else min(head.start.offset, size - 1)
-        sample = self.source.read(start, start + _SAMPLE_BYTES)
-        used = len(sample)
-        if self.source.gzipped:
-            # Damage is left for reading to report.
-            with suppress(isal_zlib.error):  # type: ignore[arg-type]
-                unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
-                sample = unpacker.decompress(sample, 16 * _SAMPLE_BYTES)
-                used -= len(unpacker.unconsumed_tail) + len(unpacker.unused_data)
+        sample = b""
+        with (
+            suppress(DataError),  # damage is left for reading to report
+            csv_text.open_text(self.source, self.options.encoding, head.start.offset) as text,
+        ):
+            sample = text.read(_SAMPLE_BYTES)
         rows: float = sample.count(b"\n")
         if rows < 16:  # with rows this long, cells measure them better
             rows = (rows + sample.count(head.dialect.delimiter)) / head.dialect.width
-        return max(round(rows * (size - start) / max(used, 1)), 1)
+        rest = self.source.estimate_unpacked_size() - head.start.offset
+        return max(round(rows * rest / max(len(sample), 1)), 1)
 
 
 FORMAT = Format(CsvReader, CsvOptions, write, CsvWriteOptions)

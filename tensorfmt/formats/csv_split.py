@@ -147,7 +147,8 @@ def _is_blank_line(text: Array, at: int, delimiter: int) -> bool:
 
 @bare_kernel
 def _count_lines(text: Array, delimiter: int) -> tuple[int, int]:
-    lines, blank, at = 0, np.int64(_is_blank_line(text, 0, delimiter)), 0
+    at = np.int64(0)  # a literal would compile each step that gets it once more
+    lines, blank = 0, np.int64(_is_blank_line(text, at, delimiter))
     while at + LANES < len(text):
         breaks = equal_bits(text, at, LF)
         lines += count_ones(breaks)

@@ -1,8 +1,9 @@
 """Choosing columns by name or position, and joining them into the column a field wants."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +24,18 @@ def is_scalar(pick: Pick) -> bool:
 def positions(pick: Pick, names: Sequence[str], url: str) -> list[range]:
     """Where the pick's columns stand among a file's, as runs."""
     runs: list[range] = []
+    by_name = any(isinstance(column, str) for column in pick.columns)
+    places = dict(zip(names, count())) if by_name else {}
+    repeats = Counter(names if by_name and len(places) < len(names) else ())
     for column in pick.columns:
         if isinstance(column, str):
-            column = _position_of(column, names, pick, url)
+            if column not in places:
+                cause = f"{pick.name!r} needs the column {column!r}, and there is none"
+                raise DataError(cause, path=url, remedy=suggest(column, names))
+            if repeats[column] > 1:
+                cause = f"several columns are named {column!r}"
+                raise DataError(cause, path=url, remedy="Rename one, or choose it by position")
+            column = places[column]
         run = range(column, column + 1) if isinstance(column, int) else column
         if run.stop > len(names):
             raise DataError(
@@ -37,16 +47,6 @@ def positions(pick: Pick, names: Sequence[str], url: str) -> list[range]:
             run = range(runs.pop().start, run.stop)
         runs.append(run)
     return runs
-
-
-def _position_of(name: str, names: Sequence[str], pick: Pick, url: str) -> int:
-    if name not in names:
-        cause = f"{pick.name!r} needs the column {name!r}, and there is none"
-        raise DataError(cause, path=url, remedy=suggest(name, names))
-    if names.count(name) > 1:
-        cause = f"several columns are named {name!r}"
-        raise DataError(cause, path=url, remedy="Rename one, or choose it by position")
-    return names.index(name)
 
 
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
@@ -147,7 +147,7 @@ def _filler(column: pa.Array, pick: Pick) -> pa.Array:
         text = "" if pick.missing is None else str(pick.missing)
         return pa.array([[text] * nesting.width if nesting.shape else text], column.type)
     dtype, shape = layout
-    given = pa.array([str(pick.missing or 0)])
+    given = pa.array([str(0 if pick.missing is None else pick.missing)])
     number, faults = cast_column(given, columns.dtype_name(dtype), pick.name)
     if faults:
         cause = f"{dtype} cannot hold the `missing` value {excerpt(str(pick.missing))}"

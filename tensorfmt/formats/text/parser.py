@@ -174,9 +174,9 @@ def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
         length = lengths[i] - suffixes[i]
         digits, decimals, sign = _long(Word(uppers[i]), Word(scales[i]), Word(bits[i]), length)
         bits[i], exponents[i], scales[i] = digits, exponents[i] - decimals, sign
-    left = 0
+    left, inexact = 0, np.bool_(False)  # a literal would compile `to_magnitude` once more
     for i in range(count):
-        magnitude, status = to_magnitude(Word(bits[i]), exponents[i], False, scales[i], to)
+        magnitude, status = to_magnitude(Word(bits[i]), exponents[i], bool(inexact), scales[i], to)
         bits[i] = with_sign(magnitude, scales[i], to)
         scales[i] *= status == GOOD
         left += scales[i] == 0

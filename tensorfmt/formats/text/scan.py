@@ -54,7 +54,7 @@ def cut_pieces(
     offset, rest = stream.tell(), _NOTHING
     while True:
         held = len(rest)
-        buffer = columns.empty(held + max(size, held, len(BOM_UTF8)))
+        buffer = columns.empty(held + max(size, min(held, longest - held), len(BOM_UTF8)))
         buffer[:held] = rest
         filled = held + stream.readinto(buffer[held:].data)  # type: ignore[attr-defined]
         if filled == held:
@@ -66,7 +66,7 @@ def cut_pieces(
         if offset == 0 and text[: len(BOM_UTF8)].tobytes() == BOM_UTF8:
             text, offset = text[len(BOM_UTF8) :], len(BOM_UTF8)
         end = cut(text)
-        rest = text[end:].copy()
+        rest = text[end:].copy() if end else text
         if end:
             yield Piece(text[:end], offset)
         offset += end
@@ -87,7 +87,7 @@ def after_last(separators: bytes, text: Array) -> int:
         found = max(map(text[start:end].tobytes().rfind, separators))
         if found >= 0:
             return start + found + 1
-        end, window = start, 4 * window
+        end, window = start, min(4 * window, BLOCK_BYTES)
     return 0
 
 
