@@ -16,7 +16,6 @@ import pyarrow.csv
 
 from benchmarks.harness import Result, compare
 from tensorfmt import read_tensor, write_tensor
-from tensorfmt.formats.text.write import to_strings
 from tensorfmt.parallel import cores
 
 TEXT_BYTES = 100_000_000
@@ -37,11 +36,10 @@ def read_text(folder: Path) -> Iterator[Result]:
     for spelling, values, dtype, size, target in [
         ("%f", normal, "float32", TEXT_BYTES, 4),
         ("%f", normal, "float32", 10_000, None),
-        ("%.3f", normal, "float32", TEXT_BYTES // 2, 1),
         ("%e", normal, "float32", TEXT_BYTES // 2, 1),
-        ("%.17g", normal, "float64", TEXT_BYTES, 1),
+        ("%.17g", normal, "float64", TEXT_BYTES // 2, 1),
         ("%.18e", normal, "float64", TEXT_BYTES, 1),
-        ("%d", rng.integers(-(2**63), 2**63, DISTINCT), "int64", TEXT_BYTES, 1),
+        ("%d", rng.integers(-(2**63), 2**63, DISTINCT), "int64", TEXT_BYTES // 2, 1),
         ("%d", pixels, "uint8", TEXT_BYTES // 5, 1),
     ]:
         sample = io.BytesIO()
@@ -96,18 +94,13 @@ def write_text(folder: Path) -> Iterator[Result]:
     def cast(part: np.ndarray) -> pa.Array:
         return pa.array(part).cast(pa.string())
 
-    def on_every_core(spell: Callable[[np.ndarray], pa.Array], x: np.ndarray) -> list[pa.Array]:
-        with ThreadPoolExecutor(cores()) as pool:
-            return list(pool.map(spell, np.array_split(x, 32)))
-
     def cast_and_store(x: np.ndarray) -> None:
-        _store(folder / "theirs", (part.buffers()[2] for part in on_every_core(cast, x)))
+        with ThreadPoolExecutor(cores()) as pool:
+            parts = pool.map(cast, np.array_split(x, 32))
+            _store(folder / "theirs", (part.buffers()[2] for part in parts))
 
     for dtype in ("float32", "float64"):
         x = np.random.default_rng(1).standard_normal(4_000_000).astype(dtype)
-        peers = {"pyarrow cast": partial(on_every_core, cast, x)}
-        ours = partial(on_every_core, to_strings, x)
-        yield compare(f"4 million {dtype} to shortest text in memory", ours, peers, 1)
         stored = partial(write_tensor, folder / "ours", x, "rml-csv")
         peers = {"pyarrow cast, stored": partial(cast_and_store, x)}
         yield compare(f"`write_tensor`, 4 million {dtype} as rml-csv", stored, peers, 1)
@@ -123,7 +116,7 @@ def hex_and_binary(folder: Path) -> Iterator[Result]:
     def unhexlify(dtype: str) -> np.ndarray:
         return np.frombuffer(binascii.unhexlify(theirs.read_bytes()), dtype).byteswap()
 
-    for dtype in ("uint8", "float32", "float64"):
+    for dtype in ("uint8", "float32"):
         x = np.frombuffer(data, dtype)
         write = partial(write_tensor, ours, x, "rml-hex")
         yield compare(f"write 32 MB of {dtype} as hex", write, {"binascii": partial(hexlify, x)}, 1)

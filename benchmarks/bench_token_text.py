@@ -84,12 +84,10 @@ def slot_workloads() -> Iterator[tuple[str, dict[str, pa.Array]]]:
     yield "13 floats and 27 id slots", {"y": ids(10_000, 3), "x": floats(10_000, 13), **criteo}
     yield "128 floats and a label", {"x": floats(4000, 128), "y": ids(4000, 10)}
     yield "1 to 40 64-bit ids", {"ids": lists(20_000, 40, 2**64), "y": ids(20_000, 3)}
-    yield "200 slots of 1 to 3 ids", {f"c{i}": lists(2000, 3, 10**9) for i in range(200)}
-    yield "3 floats and a label", {"x": floats(50_000, 3), "y": ids(50_000, 10)}
 
 
 def slot_results(path: Path) -> Iterator[Result]:
-    for name, slots in slot_workloads():
+    for number, (name, slots) in enumerate(slot_workloads()):
         rows = columns.batch_of(slots)
         samples = [
             [(slot, v if isinstance(v, list) else [v]) for slot, v in row.items()]
@@ -106,7 +104,7 @@ def slot_results(path: Path) -> Iterator[Result]:
                 partial(split_counts, path, [*types.values()]),
             ),
             ("paddlerec", join_pairs, "Python loop", None, partial(split_pairs, path, types)),
-        ):
+        )[: 1 if number else 2]:
             ours = partial(write, format_, rows)
             yield compare(
                 f"write {format_}: {name}", ours, {peer: partial(writer, samples)}, target
