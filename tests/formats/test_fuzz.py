@@ -8,6 +8,7 @@ The input of each finding stays in FOLDER.
 import faulthandler
 import json
 import os
+import pickle
 import random
 import shutil
 import subprocess
@@ -17,11 +18,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import tensorfmt
-from tensorfmt import recordio
+from tensorfmt import columns, recordio
 from tensorfmt.formats import registry
 from tensorfmt.formats.recordio import salvage_with_schema
 from tensorfmt.formats.schema import Form
@@ -63,6 +65,12 @@ def nested_ids(rows):
     return batch.set_column(0, "c0", pa.array([[[1, 2], [3]]] * rows, batch[0].type))
 
 
+def pickles(rows):
+    samples = [(np.ones((2, 2), "f4"), [row] * row, "text", 0.5) for row in range(rows)]
+    records = [pickle.dumps(sample, row % 5) for row, sample in enumerate(samples)]
+    return columns.batch_of({"record": pa.array(records)})
+
+
 # Beside each format's usual file: the format, the file's name, and what it holds.
 VARIANTS = [
     ("arrow", "a.arrows", Case(made_of(*RICH), write={"compression": "lz4"})),
@@ -70,6 +78,8 @@ VARIANTS = [
     ("parquet", "a.parquet", Case(made_of(*RICH))),
     ("npy", "a.npz", Case(labelled_tensors, write={"compress": True})),
     ("recordio", "a.recordio", Case(partial(random_batch, RICH, nullable=True))),
+    ("recordio", "a.recordio", Case(pickles, {"pickled": True}, {"dialect": "fluid"})),
+    ("recordio", "a.recordio", Case(pickles, {"pickled": True}, {"dialect": "elasticdl"})),
     ("slots", "a.slots", Case(nested_ids, write=SLOTS)),
     ("sagemaker", "a.pbr", Case(dense_and_sparse, write={"dim": 100})),
     ("tfrecord", "a.tfrecord.gz", Case(made_of(*SEQUENCES))),
@@ -142,7 +152,7 @@ def findings(subject, rounds, seed):
     name, rng = subject.name, random.Random(f"{subject.folder.name} {seed}")
     subject.write(subject.case.batch(6))
     sound, dialect = subject.stored(), DIALECTS.get(name)
-    records = list(recordio.Reader(subject.path, dialect)) if dialect else []
+    records = list(recordio.Reader(subject.path)) if dialect else []
     for number in range(rounds):
         for file, data in sound.items():
             (subject.folder / file).write_bytes(data)

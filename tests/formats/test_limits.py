@@ -4,6 +4,7 @@ The cap needs a process of its own, which is this module run as a program.
 """
 
 import json
+import pickle
 import resource
 import struct
 import subprocess
@@ -120,6 +121,14 @@ def ranked(rank):
     )
 
 
+def shared_lists(path):
+    """A pickle names a list again in two bytes, so this one stands for 100^6 numbers."""
+    value = 0
+    for _ in range(6):
+        value = [value] * 100
+    records(path, pickle.dumps((value,)))
+
+
 def of_bytes(make):
     return lambda path: path.write_bytes(make())
 
@@ -141,6 +150,10 @@ FILES = {
     "shape.recordio": partial(samples, shape=[HUGE]),
     "rank.recordio": partial(samples, shape=[1] * RANK),
     "nesting.recordio": partial(samples, lists=DEPTH),
+    "pickled-sharing.recordio": shared_lists,
+    "pickled-nesting.recordio": lambda path: records(path, b"]" * 99_999 + b"a" * 99_998 + b"."),
+    "pickled-bytes.recordio": lambda path: records(path, b"\x8e" + struct.pack("<Q", HUGE)),
+    "pickled-memo.recordio": lambda path: records(path, b"Nr\xff\xff\xff\x7f"),
     "header.slots": lambda path: records(path, b"\xff\xff\xff\x7f" * 2),
     "samples.slots": slots,
     "record.rec": of_bytes(lambda: struct.pack("<II", 0xCED7230A, (1 << 29) - 1)),
@@ -173,7 +186,8 @@ FILES = {
         }.items()
     },
 }
-OPTIONS = {"labels.rec": {"labels": 2}}
+OPTIONS = {name: {"pickled": True} for name in FILES if name.startswith("pickled")}
+OPTIONS["labels.rec"] = {"labels": 2}
 
 
 def read_all(path):
