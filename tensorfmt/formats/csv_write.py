@@ -80,6 +80,10 @@ class _Lines:
     def __call__(self, piece: tuple[int, pa.RecordBatch]) -> tuple[Array, set[int], set[int]]:
         """The lines, the columns that hold nulls, and those that hold the text for a null."""
         first, batch = piece
+        only = batch.column(0)
+        if batch.num_columns == 1 and columns.fixed_layout(only.type) and not only.null_count:
+            ends = self._delimiter.encode() * (self.width - 1) + b"\n"  # nothing is left to join
+            return spell(columns.to_numpy(only), ends).data, set(), set()
         parts, with_nulls, with_lookalikes = [], set(), set()
         for position, column in enumerate(batch.columns):
             field, count = self._schema.field(position), self._counts[position] or 1
