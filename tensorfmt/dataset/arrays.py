@@ -72,8 +72,13 @@ def value_at(column: pa.Array, row: int) -> Any:
         parts = stack(one)
         sizes = iter(parts["sizes"][0])
         return parts["values"].reshape([next(sizes) if size < 0 else size for size in type_.shape])
+    if pa.types.is_fixed_size_list(type_) and columns.is_text(type_.value_type):
+        return stack(one)[0]
     if not pa.types.is_list(type_):
-        return stack(one)[0] if pa.types.is_fixed_size_list(type_) else one[0].as_py()
+        # Only `head` meets other types, such as times, for which Python may have no exact value.
+        return (
+            one[0].as_py() if columns.is_text(type_) else one.to_string(skip_new_lines=True)[1:-1]
+        )
     items = columns.unnest(one)[1]
     if columns.fixed_layout(items.type) or columns.is_sparse(type_):
         return stack(items)

@@ -1,44 +1,36 @@
 """Arrow IPC: the file form (also called Feather 2), which opens with ``ARROW1``, and the stream.
 
-pyarrow decodes both. It gives a batch's row count only with the whole batch, so for a file those
-are taken from the FlatBuffers of its footer and of each batch's message.
+pyarrow decodes both; ``arrow_messages`` gives row counts and unpacked sizes beforehand.
 """
 
+import itertools
 import struct
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 import pyarrow as pa
 
 from tensorfmt import storage
+from tensorfmt.errors import DataError
 from tensorfmt.formats.arrow_files import PyArrowReader, block_bytes
+from tensorfmt.formats.arrow_messages import (
+    BATCHES,
+    DICTIONARIES,
+    Message,
+    listed_offsets,
+    read_message,
+    streamed,
+    unpacked_size,
+)
 from tensorfmt.formats.base import Format, Mark, Rows, Target
 from tensorfmt.formats.cutting import rebatched
+from tensorfmt.limits import MAX_ARROW_GROWTH, MAX_CHUNK_BYTES
 from tensorfmt.parallel import cached, map_ahead
 from tensorfmt.settings import Settings
 from tensorfmt.storage.store import CONCURRENT_REQUESTS
 
 MAGIC = b"ARROW1"
-_ENDING = struct.Struct("<I6s")  # the footer's size, and the magic again
-_BLOCK = struct.Struct("<QI4xQ")  # a batch's offset, and the sizes of its message and its body
-_CONTINUATION = b"\xff\xff\xff\xff"
-_FOOTER_BATCHES, _MESSAGE_HEADER, _BATCH_LENGTH = 3, 2, 0  # field numbers
-
-
-def _number(code: str, data: bytes, at: int) -> int:
-    return int(struct.unpack_from(f"<{code}", data, at)[0])
-
-
-def _follow(data: bytes, at: int) -> int:
-    return at + _number("I", data, at)
-
-
-def _field(data: bytes, table: int, number: int) -> int:
-    """Where a FlatBuffers table keeps a field; 0 if it has the default."""
-    places = table - _number("i", data, table)
-    entry = 4 + 2 * number
-    place = _number("H", data, places + entry) if entry < _number("H", data, places) else 0
-    return place and table + place
 
 
 class ArrowReader(PyArrowReader):
@@ -57,9 +49,10 @@ class ArrowReader(PyArrowReader):
     ) -> Iterator[pa.RecordBatch]:
         some = wanted if len(wanted) < len(self._stored) else None
         options = pa.ipc.IpcReadOptions(use_threads=self.threads > 1, included_fields=some)
+        count = len(self._batches)
         if self._is_file:
             reader = pa.ipc.open_file(file, options=options)
-            yield from map(reader.get_batch, range(start.offset, reader.num_record_batches))
+            yield from map(reader.get_batch, range(start.offset, count))
             return
         reader = pa.ipc.open_stream(file, options=options)
         end_of_data = file.tell()
@@ -72,28 +65,36 @@ class ArrowReader(PyArrowReader):
         if file.tell() < self.source.size:
             raise self._unreadable(f"more bytes follow the stream's end, at byte {file.tell()}")
 
-    def _parts(self) -> list[tuple[int, int]] | None:
-        if not self._is_file:
-            return None
+    def _listed(self, kind: int) -> list[Message]:
         self.schema  # noqa: B018 - pyarrow verifies the footer
-        end = self.source.size - _ENDING.size
-        footer = self.source.read(end - _ENDING.unpack(self.source.read(end))[0], end)
-        if not (place := _field(footer, _follow(footer, 0), _FOOTER_BATCHES)):
-            return []
-        vector = _follow(footer, place)
-        blocks = footer[vector + 4 :][: _number("I", footer, vector) * _BLOCK.size]
         threads = 1 if storage.is_local(self.source.url) else CONCURRENT_REQUESTS
-        return list(map_ahead(self._part, _BLOCK.iter_unpack(blocks), threads))
+        offsets = listed_offsets(self.source, kind)
+        messages = list(map_ahead(partial(read_message, self.source), offsets, threads))
+        if None in messages:
+            raise struct.error
+        return list(filter(None, messages))
 
-    def _part(self, block: tuple[int, ...]) -> tuple[int, int]:
-        offset, message_size, body_size = block
-        message = self.source.read(offset, offset + message_size).removeprefix(_CONTINUATION)[4:]
+    @cached
+    def _batches(self) -> list[Message]:
+        """A file's record batches. In either form, any message that is a bomb is refused."""
         try:
-            batch = _follow(message, _field(message, _follow(message, 0), _MESSAGE_HEADER))
-            place = _field(message, batch, _BATCH_LENGTH)
-            return place and _number("q", message, place), message_size + body_size
+            batches = self._listed(BATCHES) if self._is_file else []
+            others = self._listed(DICTIONARIES) if self._is_file else streamed(self.source)
+            for message in itertools.chain(others, batches):
+                size, stored = unpacked_size(self.source, message), message.end - message.offset
+                if size > max(MAX_CHUNK_BYTES, MAX_ARROW_GROWTH * min(stored, self.source.size)):
+                    raise DataError(
+                        f"a batch of {stored:,} bytes unpacks to {size:,}, over the limit",
+                        path=self.source.url,
+                        place=f"byte {message.offset}",
+                        remedy="Write it in smaller batches, or with lz4",
+                    )
         except struct.error:
-            raise self._unreadable(f"the message at byte {offset} is malformed") from None
+            raise self._unreadable("a message is malformed") from None
+        return batches
+
+    def _parts(self) -> list[tuple[int, int]] | None:
+        return [(m.rows, m.end - m.offset) for m in self._batches] if self._is_file else None
 
     def details(self) -> dict[str, Any]:
         parts = self._listed_parts

@@ -8,6 +8,8 @@ import sys
 from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tensorfmt import cli, recordio
@@ -160,3 +162,18 @@ def test_a_terminal_shows_a_bar_and_bad_data_no_traceback(project):
     assert "━".encode() in screen
     assert b"a.csv, line 2, column 1: 'x' is not a number" in screen
     assert b"Traceback" not in screen
+
+
+def test_head_shows_types_that_only_pass_through(run):
+    times = pa.array([1], pa.timestamp("ns"))
+    pq.write_table(
+        pa.table({"at": times, "pair": pa.StructArray.from_arrays([times], ["at"])}), "a.parquet"
+    )
+    assert run("head a.parquet --json")[0]["at"] == "1970-01-01 00:00:00.000000001"
+
+
+def test_reindex(run):
+    with recordio.Writer("a.rec", dialect="mxnet") as out:
+        out.write_many([bytes(24)] * 2)
+    assert run("reindex a.rec --json")["records"] == 2
+    assert "--overwrite" in run("reindex a.rec", 2)
