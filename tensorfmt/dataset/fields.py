@@ -32,6 +32,7 @@ class FieldPlan(Settings):
     positions: tuple[tuple[int, int], ...]  # the same as runs
     salts: tuple[int, ...] = ()  # for `hash`, one for each column
     read_as: str | None = None  # the dtype that the values have when the steps begin
+    source_schema: list[dict[str, Any]] | None = None  # its columns, if the source stores types
     settings: Field
 
     @property

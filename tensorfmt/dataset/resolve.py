@@ -17,6 +17,7 @@ from tensorfmt.formats import registry
 from tensorfmt.formats.base import Pick, Reader
 from tensorfmt.formats.nesting import Nesting
 from tensorfmt.formats.picks import positions
+from tensorfmt.formats.schema import form_of, to_json
 
 GROUP = "split.by"
 _RANGE = re.compile(r"(-?\d*):(-?\d*)")
@@ -77,10 +78,9 @@ class _Resolver:
                 for run in runs
                 for i in run
             ]
-        items = pa.string()
+        first = pa.string()
         if runs:
             first = reader.picked_schema([Pick(name, (runs[0].start,))]).types[0]
-            items = Nesting(pa.nulls(0, first)).items.type
         hashed = any(isinstance(step, Hash) for step in field.transform or ())
         plan = FieldPlan(
             name=name,
@@ -88,10 +88,18 @@ class _Resolver:
             columns=tuple((c.start, c.stop) if isinstance(c, range) else c for c in picked),
             positions=tuple((run.start, run.stop) for run in runs),
             salts=(*(i for run in runs or [range(1)] for i in run),) if hashed else (),
-            read_as=_read_as(field, items, getattr(reader.options, "dtype", None)),
+            read_as=_read_as(field, first, getattr(reader.options, "dtype", None)),
+            source_schema=self._stored_types(source, runs),
             settings=field,
         )
         return [plan]
+
+    def _stored_types(self, source: int, runs: Sequence[range]) -> list[dict[str, Any]] | None:
+        if self.spec.source[source].format == "csv" or not runs:
+            return None
+        stored = self.readers[source].schema
+        fields = {stored.field(i).name: stored.field(i).type for run in runs for i in run}
+        return to_json(pa.schema({name: t for name, t in fields.items() if form_of(t)}))
 
     def group(self, fields: Sequence[FieldPlan]) -> FieldPlan | None:
         """``by`` names a column or else a field; either way the key is the cell's text."""
@@ -156,7 +164,9 @@ def _selector(column: int | str, names: Sequence[str]) -> int | str | range:
     return run
 
 
-def _read_as(field: Field, items: pa.DataType, source_dtype: str | None) -> str | None:
+def _read_as(field: Field, first: pa.DataType, source_dtype: str | None) -> str | None:
+    nesting = Nesting(pa.nulls(0, first))
+    items = nesting.items.type
     for step in field.transform or ():
         if isinstance(step, Function):
             return step.input
@@ -166,7 +176,7 @@ def _read_as(field: Field, items: pa.DataType, source_dtype: str | None) -> str 
             # As text, integers can stand beside words, and a gap's stand-in need not be a number.
             mixed = field.missing is not None or len(field.columns or ()) > 1
             fits = pa.types.is_integer(items) or pa.types.is_string(items)
-            return "string" if mixed and fits else None
+            return "string" if mixed and fits and not nesting.levels else None
     if field.dtype or not columns.is_text(items) or field.slot == "string":
         return field.dtype
     if (source_dtype and not field.from_path) or field.slot is None:

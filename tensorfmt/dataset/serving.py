@@ -17,8 +17,10 @@ from tensorfmt.dataset.transforms.step import Context
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.arrow_types import Normalizer
 from tensorfmt.formats.base import Block, Fault, fault_error
+from tensorfmt.formats.casts import cast_column, is_integer
 from tensorfmt.formats.nesting import Nesting, with_nulls
 from tensorfmt.formats.picks import Picker
+from tensorfmt.formats.schema import describe, from_json
 
 NEW_ROWS = "the new rows"
 
@@ -43,6 +45,11 @@ class Transforms:
             name: load_state(step, version.url, manifest.fitted[name])
             for plan in self._plans
             for name, step in plan.fitted_steps()
+        }
+        self._stored = {
+            plan.name: {field.name: field.type for field in from_json(plan.source_schema)}
+            for plan in self._plans
+            if plan.source_schema
         }
         self.schema = pa.schema([version.schema.field(plan.name) for plan in self._plans])
 
@@ -87,7 +94,13 @@ class Transforms:
                 (pick,) = match_picks([pick], first, names, NEW_ROWS)
         if source["format"] == "csv":
             batch = _as_cells(batch, pick.dtype, source.get("missing_values", ()))
-        return Picker(batch.schema, [pick], NEW_ROWS)(Block(batch, block.faults))
+        faults, arrays = list(block.faults), batch.columns
+        if stored := self._stored.get(plan.name):
+            for position, name in enumerate(batch.schema.names):
+                if name in stored:
+                    arrays[position] = _as_stored(arrays[position], stored[name], name, faults)
+            batch = pa.record_batch(arrays, batch.schema.names)
+        return Picker(batch.schema, [pick], NEW_ROWS)(Block(batch, faults))
 
 
 def _check_ids(column: pa.Array, dim: int | None, context: Context) -> None:
@@ -137,6 +150,31 @@ def _as_column(values: Any) -> pa.Array:
             # No one Arrow type holds these cells, but their text does.
             column = pa.array([str(v) if isinstance(v, Real) else v for v in values], pa.string())
     return column.cast(pa.string()) if pa.types.is_null(column.type) else column
+
+
+def _as_stored(column: pa.Array, type_: pa.DataType, name: str, faults: list[Fault]) -> pa.Array:
+    """As a typed source would hold the values: Python's lists and floats say less than it does."""
+    if column.type == type_:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), type_)
+    wanted = Nesting(pa.nulls(0, type_))
+    try:
+        if pa.types.is_null(Nesting(column).items.type):
+            return pa.array(column.to_pylist(), type_)
+        if wanted.shape and columns.fixed_layout(type_) and pa.types.is_list(column.type):
+            values = np.array(column.to_pylist())
+            if values.shape[1:] != wanted.shape or values.dtype.kind not in "biuf":
+                raise ValueError
+            column = columns.from_numpy(values)
+    except (ValueError, TypeError, pa.ArrowException):
+        cause = f"the values of {name!r} do not make {describe(type_)}"
+        raise UsageError(cause, path=NEW_ROWS, remedy="Give them the source's shape") from None
+    layout = columns.fixed_layout(wanted.items.type)
+    if layout and not is_integer(layout[0]):
+        column, more = cast_column(column, columns.dtype_name(layout[0]), name)
+        faults += more
+    return column
 
 
 def _as_cells(

@@ -298,3 +298,25 @@ def test_a_function_may_return_text_in_any_form(project, result):
     project.write("prep.py", f"def same(batch):\n    return batch['x'].{result}\n")
     steps = 'transform = [{ function = "prep.py:same" }, "vocab"]'
     assert one_field(project, ["ab", "cd", "cd"], steps) == [3, 2, 2]
+
+
+def test_serving_reads_python_values_as_a_typed_source_holds_them(project):
+    table = {"f": pa.array([0.1, 0.2, 0.7], "float32"), "l": [[1, 2], [], None]}
+    table["t"] = pa.array([[0.1, 0.3], [0.2, 1], [3, 4]], pa.list_(pa.float32(), 2))
+    project.folder.mkdir()
+    pq.write_table(pa.table(table), project.folder / "a.parquet")
+    project.build("""[[source]]
+        paths = "a.parquet"
+        format = "parquet"
+        [fields]
+        f = { transform = ["standardize"] }
+        l = { missing = 0, transform = [{ pad = 2 }, { hash = 10 }] }
+        t = { transform = ["log1p"] }
+    """)
+    stored, transforms = project.read(), tensorfmt.open_transforms(project.out)
+    rows = [(0.1, [1, 2], [0.1, 0.3]), (0.2, [], [0.2, 1]), (0.7, None, [3, 4])]
+    for number, row in enumerate(rows):
+        for name, values in transforms([row]).items():
+            assert values[0].tobytes() == stored[name][number].tobytes()
+    with pytest.raises(tensorfmt.UsageError, match="source's shape"):
+        transforms([(0.1, [], [1, 2, 3])])
