@@ -16,6 +16,7 @@ from tensorfmt.formats.text import scan
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import (
     LANES,
+    Int,
     at_most_bits,
     count_ones,
     equal_bits,
@@ -147,7 +148,7 @@ def _is_blank_line(text: Array, at: int, delimiter: int) -> bool:
 
 @bare_kernel
 def _count_lines(text: Array, delimiter: int) -> tuple[int, int]:
-    at = np.int64(0)  # a literal would compile each step that gets it once more
+    at = Int(0)  # a literal would compile each step that gets it once more
     lines, blank = 0, np.int64(_is_blank_line(text, at, delimiter))
     while at + LANES < len(text):
         breaks = equal_bits(text, at, LF)

@@ -113,7 +113,7 @@ def _refuse_doubts(profile: Profile, url: str) -> None:
     """Numbers that cannot be read must not pass as ids or text."""
     if not profile.rows:
         raise DataError("it holds no rows", path=url, remedy="Name a table with data in it")
-    for position in np.flatnonzero(profile.digits & profile.commas):
+    for position in np.flatnonzero(profile.digits & profile.commas).tolist():
         raise DataError(
             "its numbers hold commas, which could mark decimals, thousands or lists",
             path=url,
