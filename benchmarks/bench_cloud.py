@@ -31,7 +31,7 @@ def answers(s3: s3fs.S3FileSystem) -> bool:
 
 
 def race(folder: Path, s3: s3fs.S3FileSystem, kind: str) -> Result:
-    inputs = [make(folder, kind, megabytes) for megabytes in (1, MEGABYTES // 2)]
+    inputs = [make(folder, kind, megabytes) for megabytes in (1, MEGABYTES // 4)]
     local = folder / f"{kind}-download"
     for each in inputs:
         s3.put(f"{each}/", f"bench/{each.name}/", recursive=True)
@@ -59,7 +59,7 @@ def race(folder: Path, s3: s3fs.S3FileSystem, kind: str) -> Result:
     }
     tiny_ours, tiny_theirs, large_ours, large_theirs = medians(runs, clear).values()
     work, peer = (
-        f"Build `{kind}`, {MEGABYTES / 2000:g} GB, S3 to S3",
+        f"Build `{kind}`, {MEGABYTES / 4000:g} GB, S3 to S3",
         "download, baseline.py, upload",
     )
     return Result(work, large_ours - tiny_ours, peer, large_theirs - tiny_theirs, 1.5)

@@ -103,11 +103,12 @@ def run(folder: Path) -> Iterator[Result | Figure]:
         yield from memory(folder, "table", "dataset", "", 700)
         yield from table_shapes(folder)
         yield from memory(folder, "clicks", "fitted", " fitted and shuffled", 1000)
-        large, tiny = make(folder, "clicks", MEGABYTES), make(folder, "clicks", 1)
+        large, tiny = make(folder, "clicks", MEGABYTES // 4), make(folder, "clicks", 1)
+        add_specs(large)
         add_specs(tiny)
         net = net_seconds({spec: by_spec(spec) for spec in ("dataset", "shuffled")}, large, tiny)
         yield Result(
-            f"Build `clicks` shuffled, {GIGABYTES}",
+            f"Build `clicks` shuffled, {MEGABYTES / 4000:g} GB",
             net["shuffled"],
             "unshuffled",
             net["dataset"],

@@ -8,7 +8,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError
 from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.machine import load_u32, load_word, multiply_high, store
+from tensorfmt.machine import copy, load_u32, load_word, multiply_high, store
 
 u32, u64 = np.uint32, np.uint64
 
@@ -25,6 +25,7 @@ _SECRET = np.frombuffer(
     ),
     np.uint8,
 )
+_STRIP = 1024
 _LONGEST_XXH3 = 128  # longer keys are rare, and go to the library
 
 
@@ -44,55 +45,70 @@ def _lane(state: np.uint32, data: Array, at: int) -> np.uint32:
 
 
 @bare_inline
-def _finish32(state: np.uint32, low: np.uint64, high: np.uint64, count: int) -> np.uint32:
-    """Takes in the last ``count`` bytes, fewer than 16, which are given as two words."""
-    for _ in range(count >> 2):
-        state = u32(_rotate32(u32(state + u32(low) * _A3), 17) * _A4)
-        low, high = low >> u64(32) | high << u64(32), high >> u64(32)
-    for _ in range(count & 3):
-        state = u32(_rotate32(u32(state + u32(low & u64(255)) * _A5), 11) * _A1)
-        low >>= u64(8)
+def _stripes(key: Array, size: int) -> np.uint32:
+    """The state after a key's whole stripes of 16 bytes."""
+    if size < 16:
+        return _A5
+    a, b, c, d = u32(_A1 + _A2), _A2, u32(0), u32(u32(0) - _A1)
+    for at in range(0, size - 15, 16):
+        a, b = _lane(a, key, at), _lane(b, key, at + 4)
+        c, d = _lane(c, key, at + 8), _lane(d, key, at + 12)
+    return u32(_rotate32(a, 1) + _rotate32(b, 7) + _rotate32(c, 12) + _rotate32(d, 18))
+
+
+@bare_inline
+def _finish(state: np.uint32, low: np.uint64, high: np.uint64, count: np.uint32) -> np.uint32:
+    """Takes in a key's last ``count`` bytes, given as two words. With no branch, it vectorises."""
+    words, rest = (u32(low), u32(low >> u64(32)), u32(high), u32(high >> u64(32))), u32(low)
+    for i in range(3):
+        taken = count >= u32(4 * i + 4)
+        state = u32(_rotate32(u32(state + words[i] * _A3), 17) * _A4) if taken else state
+        rest = words[i + 1] if taken else rest
+    for i in range(3):
+        mixed = u32(_rotate32(u32(state + (rest >> u32(8 * i) & u32(255)) * _A5), 11) * _A1)
+        state = mixed if count & u32(3) > u32(i) else state
     state = u32((state ^ state >> u32(15)) * _A2)
     state = u32((state ^ state >> u32(13)) * _A3)
     return u32(state ^ state >> u32(16))
 
 
-@bare_inline
-def _xxh32(key: Array, size: int) -> np.uint32:
-    """``key`` has 16 bytes to spare."""
-    at, state = 0, _A5
-    if size >= 16:
-        a, b, c, d = u32(_A1 + _A2), _A2, u32(0), u32(u32(0) - _A1)
-        while at + 16 <= size:
-            a, b = _lane(a, key, at), _lane(b, key, at + 4)
-            c, d = _lane(c, key, at + 8), _lane(d, key, at + 12)
-            at += 16
-        state = u32(_rotate32(a, 1) + _rotate32(b, 7) + _rotate32(c, 12) + _rotate32(d, 18))
-    return _finish32(u32(state + u32(size)), load_word(key, at), load_word(key, at + 8), size - at)
-
-
 @bare_kernel
 def _salted_xxh32(
-    offsets: Array, data: Array, salts: Array, salt_sizes: Array, key: Array, out: Array
+    offsets: Array,
+    data: Array,
+    salts: Array,
+    salt_sizes: Array,
+    key: Array,
+    tails: Array,
+    out: Array,
 ) -> None:
-    column = 0
-    for i in range(len(out)):
-        start, salt, salt_size = offsets[i], salts[u64(column)], salt_sizes[u64(column)]
-        size = offsets[i + 1] - start + salt_size
-        if size < 16 and start + 16 <= len(data):  # joined in registers, which is far quicker
-            first, second, shift = (
-                load_word(data, start),
-                load_word(data, start + 8),
-                u64(8 * salt_size),
-            )
-            high = second << shift | first >> u64(1) >> u64(63) - shift
-            out[i] = _finish32(u32(_A5 + u32(size)), salt | first << shift, high, size)
-        else:
-            store(key, 0, salt)
-            for j in range(size - salt_size):
-                key[u64(salt_size + j)] = data[u64(start + j)]
-            out[i] = _xxh32(key, size)
-        column = column + 1 if column + 1 < len(salts) else 0
+    """A strip at a time: first each key's state and last bytes, then all their endings at once."""
+    column, lows, highs, counts = 0, tails[0], tails[1], tails[2]
+    for first in range(0, len(out), len(lows)):
+        states, edges = out[first : first + len(lows)], offsets[first:]
+        for i in range(len(states)):
+            start, salt, salt_size = edges[i], salts[u64(column)], salt_sizes[u64(column)]
+            size = edges[i + 1] - start + salt_size
+            if size < 16 and start + 16 <= len(data):  # joined in registers, which is far quicker
+                low, high, shift = (
+                    load_word(data, start),
+                    load_word(data, start + 8),
+                    u64(8 * salt_size),
+                )
+                lows[i], highs[i] = (
+                    salt | low << shift,
+                    high << shift | low >> u64(1) >> u64(63) - shift,
+                )
+                states[i] = _A5 + u32(size)
+            else:
+                store(key, 0, salt)
+                copy(key, salt_size, data, start, size - salt_size)
+                lows[i], highs[i] = load_word(key, size & -16), load_word(key, (size & -16) + 8)
+                states[i] = _stripes(key, size) + u32(size)
+            counts[i] = size & 15
+            column = column + 1 if column + 1 < len(salts) else 0
+        for i in range(len(states)):
+            states[i] = _finish(states[i], lows[i], highs[i], u32(counts[i]))
 
 
 def hash_cells(cells: pa.Array, salts: list[bytes], modulus: int) -> Array:
@@ -101,9 +117,11 @@ def hash_cells(cells: pa.Array, salts: list[bytes], modulus: int) -> Array:
         raise UsageError("hash takes columns up to position 9,999,999", remedy="Set salt = false")
     offsets, data = columns.text_buffers(cells)
     out, key = columns.empty(len(cells), np.uint32), columns.empty(len(data) + 32)
-    _salted_xxh32(offsets, data, np.array(salts, "S8").view("<u8"), np.array(sizes), key, out)
-    if modulus < 1 << 32:
-        out -= out // modulus * modulus  # NumPy vectorises this division, and not a remainder
+    words, tails = np.array(salts, "S8").view("<u8"), np.empty((3, _STRIP), np.uint64)
+    _salted_xxh32(offsets, data, words, np.array(sizes), key, tails, out)
+    if modulus < 1 << 32:  # NumPy vectorises a division, and not a remainder
+        multiples = np.floor_divide(out, modulus, out=columns.empty(len(out), np.uint32))
+        out -= np.multiply(multiples, modulus, out=multiples)
     return out
 
 

@@ -320,3 +320,15 @@ def test_serving_reads_python_values_as_a_typed_source_holds_them(project):
             assert values[0].tobytes() == stored[name][number].tobytes()
     with pytest.raises(tensorfmt.UsageError, match="source's shape"):
         transforms([(0.1, [], [1, 2, 3])])
+
+
+def test_a_row_with_a_bad_label_does_not_count_in_the_statistics(project):
+    project.write("a.csv", "1000,99\n1,2\n3,3\n")
+    project.build(f"""{TABLE}
+        [fields]
+        x = {{ columns = 0, transform = ["minmax"] }}
+        y = {{ columns = 1, slot = "index", dim = 5 }}
+        [errors]
+        max_rows = 1
+    """)
+    assert project.samples() == {"x": [0, 1], "y": [2, 3]}

@@ -102,7 +102,9 @@ class Job:
 
     @cached
     def schema(self) -> pa.Schema:
-        return stored_schema(self.recipe, self.states)
+        """Until all is fitted, only the fields that need nothing more have their true `dim`."""
+        blank = {} if self.is_fitted else self.recipe.blank_states()
+        return stored_schema(self.recipe, {**blank, **self.states})
 
     @cached
     def codec(self) -> SampleCodec:

@@ -74,8 +74,8 @@ class Samples:
         results = {}
         for plan in recipe.fields:
             context = recipe.context(plan, read)
-            column, _ = results[plan.name] = run_field(plan, context, job.states)
-            if job.is_fitted:
+            column, unfitted = results[plan.name] = run_field(plan, context, job.states)
+            if not unfitted:
                 if column.type != job.schema.field(plan.name).type:
                     cause = f"its function gave {column.type}, but another type for no rows"
                     raise DataError(cause, place=f"fields.{plan.name}", remedy="Return one type")
