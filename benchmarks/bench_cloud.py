@@ -79,6 +79,5 @@ def run(folder: Path) -> Iterator[Result]:
     ):
         s3 = s3fs.S3FileSystem(use_listings_cache=False)
         wait_until(lambda: answers(s3))
-        for kind in ("table", "dump"):
-            yield race(folder, s3, kind)
+        yield race(folder, s3, "table")
     del os.environ["PREFECT_API_URL"]

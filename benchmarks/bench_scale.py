@@ -1,16 +1,13 @@
-"""Memory, shuffling, and inputs that are one huge file, gzipped, or very many tiny files."""
+"""Memory, shuffling, and inputs that are one huge file or very many tiny files."""
 
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from isal import igzip
-
 from benchmarks import workloads
 from benchmarks.harness import Figure, Result, medians
 from benchmarks.workloads import MEGABYTES, TENSORFMT, build, clear, make, net_seconds
-from tensorfmt.parallel import cores, map_ahead
 from tests.servers import prefect_server
 
 SHUFFLE = "\n[shuffle]\nseed = 1\n"
@@ -24,7 +21,6 @@ def add_specs(folder: Path) -> None:
         plain.replace('"log1p"', '"log1p", "standardize"') + SHUFFLE
     )
     (folder / "one.toml").write_text(plain.replace("part-*.csv", "one.csv"))
-    (folder / "gzip.toml").write_text(plain.replace("part-*.csv", "part-*.csv.gz"))
 
 
 def by_spec(spec: str):
@@ -45,30 +41,15 @@ def table_shapes(folder: Path) -> Iterator[Result]:
         add_specs(inputs)
         with (inputs / "one.csv").open("wb") as one:
             for part in sorted(inputs.glob("part-*.csv")):
-                one.write(content := part.read_bytes())
-                part.with_suffix(".csv.gz").write_bytes(igzip.compress(content, 1))
+                one.write(part.read_bytes())
 
-    def unpack(inputs: Path) -> None:
-        def drain(path: Path) -> None:
-            with igzip.open(path) as stream:
-                while stream.read(1 << 20):
-                    pass
-
-        list(map_ahead(drain, inputs.glob("*.gz"), cores()))
-
-    specs = ("dataset", "one", "shuffled", "gzip")
-    net = net_seconds({spec: by_spec(spec) for spec in specs} | {"unpack": unpack}, large, tiny)
+    specs = ("dataset", "one", "shuffled")
+    net = net_seconds({spec: by_spec(spec) for spec in specs}, large, tiny)
     yield Result(
         f"Build `table` from one {GIGABYTES} file", net["one"], "from 250 MB files", net["dataset"]
     )
     yield Result(
         f"Build `table` shuffled, {GIGABYTES}", net["shuffled"], "unshuffled", net["dataset"], 0.4
-    )
-    yield Result(
-        f"Build `table` from gzip, {GIGABYTES}",
-        net["gzip"],
-        "ISA-L, then a build",
-        net["unpack"] + net["dataset"],
     )
     shutil.rmtree(large)
 

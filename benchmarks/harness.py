@@ -40,16 +40,17 @@ def medians(
     contenders: Mapping[str, Callable[[], object]],
     before: Callable[[], object] = lambda: None,
     runs: int = RUNS,
+    warm_up: bool = True,
 ) -> dict[str, float]:
-    """Each contender's seconds, after one warm-up run. ``before`` is not timed."""
+    """Each contender's seconds, by default after a warm-up run. ``before`` is not timed."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(runs + 1):
+    for _ in range(runs + warm_up):
         for name, contender in contenders.items():
             before()
             start = time.perf_counter()
             contender()
             seconds[name].append(time.perf_counter() - start)
-    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    return {name: statistics.median(times[warm_up:]) for name, times in seconds.items()}
 
 
 def compare(

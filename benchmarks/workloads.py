@@ -55,6 +55,15 @@ def net_seconds(contenders: dict, large: Path, tiny: Path) -> dict[str, float]:
         for size in (tiny, large)
         for name, contender in contenders.items()
     }
-    seconds = medians(runs, lambda: clear(large, tiny))
+
+    def prepare() -> None:
+        clear(large, tiny)
+        # Every run finds its input in the page cache, even where the system evicts idle pages.
+        if len(files := list(large.glob("*.csv"))) < 100:
+            run("cat", *files)
+
+    for contender in contenders.values():
+        contender(tiny)
+    seconds = medians(runs, prepare, warm_up=False)
     clear(large, tiny)
     return {n: seconds[f"{n} {large.name}"] - seconds[f"{n} {tiny.name}"] for n in contenders}

@@ -17,7 +17,7 @@ from tensorfmt.tasks import Arguments
 
 R = TypeVar("R")
 
-ARTIFACT_SECONDS = 2
+ARTIFACT_SECONDS = 5
 MOST_AHEAD = 256
 
 # Told what is being done, how many tasks have ended, and how many there are.

@@ -3,7 +3,7 @@
 After the opening, a frame is a type byte (0 compressed, 1 stored), a 3-byte length, the masked
 CRC-32C of up to 64 KiB of plain bytes, and the data. The library's frame codec spends much of its
 time in a slow CRC and in copies. So stored frames, which floats mostly are, are handled here, and
-compressed ones are spliced into one raw block for the library to unpack.
+the library packs and unpacks only raw blocks: one for each frame, or all frames spliced into one.
 """
 
 import cramjam
@@ -74,6 +74,15 @@ def _store(body: Array, stored: Array) -> int:
 
 
 @kernel
+def _add_checksums(body: Array, stored: Array) -> None:
+    to = _FIRST
+    for at in range(0, len(body), _FRAME_BYTES):
+        end = min(at + _FRAME_BYTES, len(body))
+        store_u32(stored, to + 4, masked(crc32c_between(body, at, end, 0)))
+        to += 4 + (load_u32(stored, to) >> 8)
+
+
+@kernel
 def _unstore(stored: Array, plain: Array) -> bool:
     at, to = _FIRST, 0
     while at < len(stored):
@@ -132,9 +141,17 @@ def _shrinks(plain: Array, room: Array) -> bool:
 
 def _pack(body: Array, scratch: Scratch) -> Array:
     stored = scratch.take(snappy_bound(len(body)))
-    if _shrinks(body[-_PROBE_BYTES:], stored) or _shrinks(body, stored):
-        return stored[: cramjam.snappy.compress_into(body, stored)]
+    worthwhile = _shrinks(body[-_PROBE_BYTES:], stored) or _shrinks(body, stored)
     stored[:_FIRST] = np.frombuffer(_OPENING, np.uint8)
+    if worthwhile:
+        to, room = _FIRST, stored.data
+        for at in range(0, len(body), _FRAME_BYTES):
+            plain = body.data[at : at + _FRAME_BYTES]
+            size = cramjam.snappy.compress_raw_into(plain, room[to + _HEADER :])
+            room[to : to + 4] = ((size + 4) << 8 | _COMPRESSED).to_bytes(4, "little")
+            to += _HEADER + size
+        _add_checksums(read_only(body), stored)
+        return stored[:to]
     return stored[: _store(read_only(body), stored)]
 
 
