@@ -64,6 +64,9 @@ def prefect_api(tmp_path_factory):
     lean = {f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in services}
     with prefect_server(tmp_path_factory.mktemp("prefect"), **lean) as url:
         yield url
+        from prefect.logging.handlers import APILogWorker
+
+        APILogWorker.drain_all(10)  # or it complains at exit that the server is gone
 
 
 @pytest.fixture

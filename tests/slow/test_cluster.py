@@ -2,12 +2,12 @@
 
 import json
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from tensorfmt import storage
-from tensorfmt.flows import build_dataset
 from tests.flows.test_cloud import upload
 from tests.loopback import free_port
 from tests.projects import COMMAND, TABLE, X_AND_Y, tensorfmt_command
@@ -65,9 +65,14 @@ def test_bad_data_on_a_worker_is_a_plain_error_with_an_embedded_server(
 
 
 def test_any_other_task_runner_plugs_in(project):
-    from prefect.task_runners import ProcessPoolTaskRunner
-
     project.write_tables(files=2, rows=300)
     threads = project.build(SPEC)
-    flow = build_dataset.with_options(task_runner=ProcessPoolTaskRunner(2))
-    assert flow(project.spec, project.folder / "other").content_digest == threads.content_digest
+    program = (
+        "from prefect.task_runners import ProcessPoolTaskRunner as Runner\n"
+        "from tensorfmt.flows import build_dataset\n"
+        "print(build_dataset.with_options(task_runner=Runner(2))('dataset.toml', 'other'))"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=project.folder, text=True
+    )
+    assert threads.content_digest in printed
