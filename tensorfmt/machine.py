@@ -111,6 +111,18 @@ equal_bits, at_most_bits = _comparison("=="), _comparison("<=")
 
 
 @_instruction
+def choose(_: Any, condition: Any, if_so: Any, if_not: Any) -> Any:
+    """One of two integers, with no branch: for a condition that the CPU could not predict."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+@_instruction
 def count_ones(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 

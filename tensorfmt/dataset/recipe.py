@@ -21,7 +21,7 @@ from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
 # Raise it with any change that makes the same input and spec give other bytes.
-ENCODER_REVISION = 1
+ENCODER_REVISION = 2
 
 
 def are_positions(names: Sequence[str]) -> bool:

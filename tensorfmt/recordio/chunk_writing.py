@@ -74,7 +74,7 @@ class ChunkWriter:
         while first < len(records):
             stop = self._end_of_chunk(offsets, first)
             body = records.data[offsets[first] : offsets[stop]]
-            closes = stop < len(records)
+            closes = stop < len(records) or len(body) - PREFIX * (stop - first) > self._most_bytes
             if closes and not self._count and (self._threads <= 1 or not reused):
                 self._emit(body, stop - first)
             else:

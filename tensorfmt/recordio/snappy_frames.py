@@ -4,7 +4,10 @@ After the opening, a frame is a type byte (0 compressed, 1 stored), a 3-byte len
 CRC-32C of up to 64 KiB of plain bytes, and the data. The library's frame codec spends much of its
 time in a slow CRC and in copies. So stored frames, which floats mostly are, are handled here, and
 the library packs and unpacks only raw blocks: one for each frame, or all frames spliced into one.
+As in Snappy's own framing, what would shrink by less than an eighth is stored.
 """
+
+from collections.abc import Callable, Iterator
 
 import cramjam
 import numpy as np
@@ -13,6 +16,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.jit import inline, kernel
 from tensorfmt.machine import copy, load_u32, read_only, store_u32
+from tensorfmt.recordio import snappy_words
 from tensorfmt.recordio.checksums import crc32c_between, masked
 from tensorfmt.recordio.compression import (
     MOST_SNAPPY_GROWTH,
@@ -30,7 +34,7 @@ _COMPRESSED, _STORED = 0, 1
 _HEADER = 8
 _LITERAL = 61 << 2  # Snappy's tag for plain bytes, with their count less one in the next two bytes
 _FRAME_BYTES = 1 << 16
-_PROBE_BYTES = 1 << 13
+_PROBE_BYTES = 1 << 11
 
 
 @inline
@@ -135,24 +139,47 @@ def _unpack_spliced(stored: Array, plain: Array) -> bool:
     return _passes_checksums(stored, read_only(plain))
 
 
-def _shrinks(plain: Array, room: Array) -> bool:
-    return bool(cramjam.snappy.compress_raw_into(plain, room) < len(plain) - len(plain) // 16)
+def _probes(body: Array) -> Iterator[Array]:
+    """Words from all over, as a slot batch is one slot after another; then a frame's full reach."""
+    if len(body) > _FRAME_BYTES:
+        step = len(body) // 32 * 4
+        yield read_only(body[: 8 * step].reshape(8, step)[:, :_PROBE_BYTES].ravel())
+    yield body[-_FRAME_BYTES:]
+
+
+def _packer(body: Array, room: Array) -> Callable[[Array, Array], int] | None:
+    """What packs this body's frames, if that pays. The choice follows from the bytes alone."""
+    library: Callable[[Array, Array], int] = cramjam.snappy.compress_raw_into
+    for probe in _probes(body):
+        if (size := library(probe, room)) < len(probe) - len(probe) // 8:
+            break
+    else:
+        return None
+    # The library is quick where matches are long.
+    if len(body) <= _FRAME_BYTES or len(body) % 4 or size < len(probe) // 8:
+        return library
+    work = snappy_words.workspace()
+
+    def by_words(plain: Array, out: Array) -> int:
+        return snappy_words.pack_words(plain, out, *work)
+
+    allowance = min(size // 3, len(probe) // 16)  # so short a probe overstates the difference
+    return by_words if by_words(probe, room) <= size + allowance else library
 
 
 def _pack(body: Array, scratch: Scratch) -> Array:
-    stored = scratch.take(snappy_bound(len(body)))
-    worthwhile = _shrinks(body[-_PROBE_BYTES:], stored) or _shrinks(body, stored)
+    body, stored = read_only(body), scratch.take(snappy_bound(len(body)))
+    pack = _packer(body, stored)
     stored[:_FIRST] = np.frombuffer(_OPENING, np.uint8)
-    if worthwhile:
-        to, room = _FIRST, stored.data
-        for at in range(0, len(body), _FRAME_BYTES):
-            plain = body.data[at : at + _FRAME_BYTES]
-            size = cramjam.snappy.compress_raw_into(plain, room[to + _HEADER :])
-            room[to : to + 4] = ((size + 4) << 8 | _COMPRESSED).to_bytes(4, "little")
-            to += _HEADER + size
-        _add_checksums(read_only(body), stored)
-        return stored[:to]
-    return stored[: _store(read_only(body), stored)]
+    if not pack:
+        return stored[: _store(body, stored)]
+    to, room = _FIRST, stored.data
+    for at in range(0, len(body), _FRAME_BYTES):
+        size = pack(body[at : at + _FRAME_BYTES], stored[to + _HEADER :])
+        room[to : to + 4] = ((size + 4) << 8 | _COMPRESSED).to_bytes(4, "little")
+        to += _HEADER + size
+    _add_checksums(body, stored)
+    return stored[:to]
 
 
 def _unpack(stored: Array) -> Array:
