@@ -1,4 +1,4 @@
-"""Times contenders side by side: the median of five alternating runs."""
+"""Times contenders side by side: the median of at least five alternating runs."""
 
 import statistics
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 RUNS = 5
+LEAST_SECONDS = 1.5  # quick contenders run more often, as one slow page fault can double a time
 
 
 class Result(NamedTuple):
@@ -44,7 +45,8 @@ def medians(
 ) -> dict[str, float]:
     """Each contender's seconds, by default after a warm-up run. ``before`` is not timed."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(runs + warm_up):
+    rounds, began = 0, time.perf_counter()
+    while (rounds := rounds + 1) <= runs + warm_up or time.perf_counter() < began + LEAST_SECONDS:
         for name, contender in contenders.items():
             before()
             start = time.perf_counter()

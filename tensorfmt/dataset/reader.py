@@ -35,6 +35,8 @@ class Dataset:
         self.schema = stored.schema if self.fields is None else self.codec.schema_of(self.fields)
         self.chunks = Chunks(stored.url, self._files)
         self.chunk_bytes: int = stored.manifest.spec["shards"]["chunk"]
+        stored_bytes = sum(entry.bytes for entry in self._files.records)
+        self.sample_bytes = max(stored_bytes // len(self), self.codec.least_bytes, 1)  # roughly
         self.shards = [stored.url_of(entry) for entry in self._files.records]
         self.batch_files = [stored.url_of(entry) for entry in self._files.batches]
         self._last: tuple[range, Records | None] = range(0), None

@@ -107,8 +107,6 @@ class CsvReader(Reader[CsvOptions]):
         start = self._head.start if start == START else start
         threads = self.threads if self.source.size > _SAMPLE_BYTES else 1
         texts, line = self._texts(start), start.extra + 1
-        if threads > 1:
-            texts = (csv_text.joined([text]) for text in texts)
         for rest, grid, (arrays, bad_cells, filled) in map_ahead(parse, texts, threads):
             while True:
                 if len(lines := grid.lines + line):

@@ -81,7 +81,7 @@ def joined(parts: list[Array]) -> Array:
 def row_runs(
     stream: BinaryIO, dialect: Dialect, source: storage.Input, end: int | None = None
 ) -> Iterator[Array]:
-    """Texts of whole rows, each valid until the next. Vacant lines at the end are no rows."""
+    """Texts of whole rows. Vacant lines at the end are no rows."""
     held: list[Array] = []  # lines whose meaning depends on what follows them
     waiting = retry_at = 0
     vacant, longest = _vacant(dialect), limits.MAX_LINE_BYTES

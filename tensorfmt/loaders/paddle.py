@@ -1,28 +1,77 @@
-"""``paddle.io.DataLoader(Batches(dataset, 256, seed=1), batch_size=None)``."""
+"""``Batches(dataset, 256, seed=1).load(2)``, or ``DataLoader(Batches(...), batch_size=None)``."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from paddle.io import IterableDataset, get_worker_info
+import paddle
+from ml_dtypes import bfloat16
+from paddle.io import DataLoader, IterableDataset, get_worker_info
 
 from tensorfmt.errors import DataError
 from tensorfmt.formats.casts import cast
-from tensorfmt.loaders import LoaderEpoch
+from tensorfmt.loaders.epochs import Batch, LoaderEpoch, Runs, Transform, each_array
 
 
-def _for_paddle(value: Any, field: str) -> Any:
+def _for_paddle(field: str, values: Any) -> Any:
     """Paddle takes uint16 for bfloat16 without a word, and has no wider unsigned type."""
-    if isinstance(value, dict):
-        return {name: _for_paddle(part, field or name) for name, part in value.items()}
-    if value.dtype.kind == "u" and value.itemsize > 1:
-        value, bad = cast(value, np.dtype(np.int32 if value.itemsize == 2 else np.int64))
+    if not isinstance(values, np.ndarray):
+        return values
+    if values.dtype.kind == "u" and values.itemsize > 1:
+        values, bad = cast(values, np.dtype(np.int32 if values.itemsize == 2 else np.int64))
         if bad is not None:
             cause = f"the field {field!r} holds values that Paddle's int64 cannot"
             raise DataError(cause, remedy="Build it with `hash`, or leave it out with `fields`")
-    return value
+    return values.view(np.uint16) if values.dtype == bfloat16 else values
+
+
+def _tensor(field: str, values: Any) -> Any:
+    if not isinstance(values := _for_paddle(field, values), np.ndarray):
+        return values
+    if values.dtype == np.uint16:
+        return paddle.from_dlpack(values.view(np.int16)).view(paddle.bfloat16)
+    return paddle.from_dlpack(values)
+
+
+class _Empty:
+    """Paddle's workers cannot share an array of no values, such as a batch of empty lists has."""
+
+    def __init__(self, values: Any) -> None:
+        self._values = values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return paddle.to_tensor, (self._values,)
+
+
+def _for_worker(field: str, values: Any) -> Any:
+    values = _for_paddle(field, values)
+    return values if values.size else _Empty(values)
+
+
+def _each_field(convert: Any, batch: Batch) -> Batch:
+    return {name: each_array(partial(convert, name), value) for name, value in batch.items()}
+
+
+class _Runs(Runs, IterableDataset):  # type: ignore[misc]
+    def __iter__(self) -> Iterator[Any]:
+        # The loader needs an array in every item.
+        return ([np.zeros(1), run] for run in self.of_worker(get_worker_info()))
 
 
 class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (_for_paddle(batch, "") for batch in self._batches(get_worker_info()))
+    def __iter__(self) -> Iterator[Batch]:
+        convert = _for_worker if (worker := get_worker_info()) else _for_paddle
+        return map(partial(_each_field, convert), self.of_worker(worker))
+
+    def load(
+        self, num_workers: int, transform: Transform | None = None, **options: Any
+    ) -> Iterator[Batch]:
+        """The batches through a ``DataLoader`` with these options, at the reader's speed.
+
+        The workers apply ``transform`` to each NumPy batch. The tensors are on the CPU.
+        """
+        runs = _Runs(self, transform)
+        loader = DataLoader(runs, batch_size=None, num_workers=num_workers, **options)
+        batches = runs.batches((run for _, run in loader), num_workers)
+        return map(partial(_each_field, _tensor), batches)

@@ -1,44 +1,69 @@
-"""``torch.utils.data.DataLoader(Batches(dataset, 256, seed=1), batch_size=None)``."""
+"""``Batches(dataset, 256, seed=1).load(2)``, or ``DataLoader(Batches(...), batch_size=None)``."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
 
+import numpy as np
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from tensorfmt.loaders import LoaderEpoch
+from tensorfmt.loaders import handover
+from tensorfmt.loaders.epochs import Batch, LoaderEpoch, Runs, Transform, each_array
 
-SMALL_BYTES = 1 << 20
+_NOT_IN_NUMPY = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+def _tensor(values: Any) -> Any:
+    if not isinstance(values, np.ndarray):
+        return values
+    if values.dtype.isbuiltin == 2:  # one of ml_dtypes
+        bits = torch.from_numpy(values.view(f"i{values.itemsize}"))
+        return bits.view(getattr(torch, values.dtype.name))
+    return torch.from_numpy(values)
+
+
+def _array(value: Any) -> Any:
+    """Whatever else a ``collate_fn`` has put in a batch travels in torch's own way."""
+    plain = type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided
+    shareable = plain and not value.requires_grad and value.dtype not in _NOT_IN_NUMPY
+    return _Array(value.numpy(force=True)) if shareable else value
+
+
+class _Array:
+    def __init__(self, values: Any) -> None:
+        self._values = values
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _tensor, (self._values,)
 
 
 class _Batch(dict[str, Any]):
-    """Leaves a worker with its small tensors copied: sharing each one's memory costs far more."""
-
-    def __copy__(self) -> "_Batch":
-        return _Batch(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (_depart(self),)
+    """Leaves a worker through ``handover``."""
 
 
-class _Copied(NamedTuple):
-    values: Any
+_tensors = partial(each_array, _tensor)
+ForkingPickler.register(_Batch, lambda batch: handover.send(each_array(_array, batch), dict))
 
 
-def _depart(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _depart(part) for name, part in value.items()}
-    small = torch.is_tensor(value) and value.nbytes < SMALL_BYTES and value.dtype != torch.bfloat16
-    return _Copied(value.numpy()) if small else value
-
-
-def _arrive(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _arrive(part) for name, part in value.items()}
-    return torch.from_numpy(value.values) if isinstance(value, _Copied) else value
+class _Runs(Runs, IterableDataset):  # type: ignore[misc]
+    def __iter__(self) -> Iterator[Any]:
+        return self.of_worker(get_worker_info())
 
 
 class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        worker = get_worker_info()
-        return map(_Batch if worker else dict, self._batches(worker))
+    def __iter__(self) -> Iterator[Batch]:
+        batches = map(_tensors, self.of_worker(worker := get_worker_info()))
+        return map(_Batch, batches) if worker else batches
+
+    def load(
+        self, num_workers: int, transform: Transform | None = None, **options: Any
+    ) -> Iterator[Batch]:
+        """The batches through a ``DataLoader`` with these options, at the reader's speed.
+
+        The workers apply ``transform`` to each NumPy batch.
+        """
+        runs = _Runs(self, transform)
+        loader = DataLoader(runs, batch_size=None, num_workers=num_workers, **options)
+        return map(_tensors, runs.batches(loader, num_workers))

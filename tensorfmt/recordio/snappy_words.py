@@ -14,7 +14,7 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.machine import choose, load_u32, store, store_u32
+from tensorfmt.machine import Int, choose, load_u32, store, store_u32
 
 MOST_BYTES = 1 << 16
 _HASH_BITS = 13
@@ -32,13 +32,13 @@ def workspace() -> tuple[Array, Array, Array, Array]:
 @bare_inline
 def _find_distances(plain: Array, seen: Array, distances: Array) -> None:
     """How far back each word's match is, or 0. Going on with the last match comes first."""
-    for slot in range(len(seen)):
-        seen[slot] = 0
+    for i in range(len(seen)):
+        seen[i] = 0
     source = distances[0] = 0
     for at in range(4, len(plain), 4):
         word = load_u32(plain, at)
         slot = u64(word * 2654435761 & 0xFFFFFFFF) >> u64(32 - _HASH_BITS)
-        earlier, seen[slot] = np.int64(seen[slot]), at
+        earlier, seen[slot] = Int(seen[slot]), at
         source = choose(word == load_u32(plain, source), source, earlier)
         distances[u64(at >> 2)] = choose(word == load_u32(plain, source), at - source, 0)
         source += 4
@@ -49,7 +49,7 @@ def _find_ends(distances: Array, count: int, ends: Array) -> None:
     """``ends[i + 1]`` is where the run of equal distances that holds word ``i`` ends."""
     end, later = count, -1
     for i in range(count, 0, -1):
-        distance = np.int64(distances[u64(i - 1)])
+        distance = Int(distances[u64(i - 1)])
         ends[u64(i)] = end = choose(distance == later, end, i)
         later = distance
     ends[0] = 0

@@ -6,9 +6,12 @@ from contextlib import suppress
 import cramjam
 import numpy as np
 import pytest
+import xxhash
 
-from tensorfmt.recordio.compression import BadBodyError
+from tensorfmt.recordio.compression import BadBodyError, snappy_bound
+from tensorfmt.recordio.dialect import Scratch
 from tensorfmt.recordio.snappy_frames import FRAMED_SNAPPY
+from tensorfmt.recordio.snappy_words import pack_words, workspace
 from tests.recordio.files import flipped
 
 NOISE = random.Random(0).randbytes(1 << 16)
@@ -38,3 +41,42 @@ def test_a_flip_or_a_cut_never_gives_other_bytes():
         for damaged in (stored[:at], *(flipped(stored, at, 1 << bit) for bit in range(7))):
             with suppress(BadBodyError):
                 assert unpack(damaged) in [b"".join(parts[:count]) for count in range(4)]
+
+
+def pack(plain):
+    return FRAMED_SNAPPY.pack(np.frombuffer(plain, np.uint8), Scratch()).tobytes()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_library_reads_any_block_of_words(seed):
+    rng = np.random.default_rng(seed)
+    count = [1, 2, 15, 16, 17, 31, 32, 33, 1 << 14][seed] if seed < 9 else rng.integers(1, 1 << 14)
+    values = rng.integers(0, 2**32, 4 ** rng.integers(0, 9), np.uint32)
+    words = np.repeat(rng.choice(values, count), rng.geometric(rng.uniform(0.05, 1), count))
+    plain = np.resize(words[: rng.integers(1, count + 1)], count).tobytes()
+    room = np.full(snappy_bound(len(plain)) + 1, 7, np.uint8)
+    size = pack_words(np.frombuffer(plain, np.uint8), room[:-1], *workspace())
+    assert bytes(cramjam.snappy.decompress_raw(room[:size])) == plain
+    assert room[-1] == 7
+
+
+def bodies():
+    rng = np.random.default_rng(0)
+    ids = rng.integers(0, 10**6, 1000, "i4")[rng.zipf(1.3, 100_000) % 1000].tobytes()
+    pixels = rng.integers(0, 256, 100_000, "u1") * (rng.random(100_000) < 0.2)
+    text = b" ".join(b"word%d" % n for n in rng.zipf(1.5, 60_000))[:300_000]
+    yield from (ids, ids[:-1], ids[1:-3], pixels.tobytes(), pixels.astype("f4").tobytes())
+    yield from (text + ids[:20_000], bytes(300_000), NOISE[:9000] * 30, NOISE * 2 + bytes(1 << 16))
+
+
+@pytest.mark.parametrize("plain", list(bodies()), ids=len)
+def test_every_body_packs_about_as_well_as_by_the_library(plain):
+    stored = pack(plain)
+    assert bytes(cramjam.snappy.decompress(stored)) == unpack(stored) == plain
+    assert len(stored) < len(frames(plain)) + len(plain) // 25
+
+
+def test_words_pack_to_the_same_bytes_on_every_machine():
+    """Whoever changes these bytes must raise ENCODER_REVISION."""
+    words = np.arange(50_000, dtype="<u8") ** 3 % 1009 % 97
+    assert xxhash.xxh3_64_hexdigest(pack(words.astype("<u4").tobytes())) == "7775aab63954e856"

@@ -5,25 +5,31 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import tensorfmt
 from tests.projects import NAMED_TABLE
 
 pytestmark = pytest.mark.slow
 DIGITS = Path(__file__).resolve().parents[2] / "examples/digits"
 
-LOAD = """
-import importlib, itertools, json, sys, tensorfmt
+OPENING = """
+import importlib, json, sys, numpy as np, tensorfmt
 
 framework, path = sys.argv[1:]
 Batches = importlib.import_module(f"tensorfmt.loaders.{framework}").Batches
 home = {"torch": "torch.utils.data", "paddle": "paddle.io"}[framework]
 DataLoader = importlib.import_module(home).DataLoader
 data = tensorfmt.open_dataset(path)
+"""
 
-def load(batches, workers, count=None):
-    loader = DataLoader(batches, batch_size=None, num_workers=workers)
-    return [(b["n"].tolist(), b["seq"]["values"].tolist()) for b in itertools.islice(loader, count)]
+LOAD = """
+def lists(loader):
+    return [(b["n"].tolist(), b["seq"]["values"].tolist()) for b in loader]
+
+def load(batches, workers):
+    return lists(DataLoader(batches, batch_size=None, num_workers=workers))
 
 def epoch(rank, state=None):
     return Batches(data, 32, seed=1, rank=rank, world_size=2, window=8192, state=state)
@@ -32,7 +38,46 @@ print(json.dumps({
     "ranks": [load(epoch(rank), 2) for rank in range(2)],
     "alone": load(epoch(0), 0),
     "resumed": load(epoch(0, epoch(0).state(5, num_workers=2)), 2),
+    "in runs": [lists(epoch(0).load(workers)) for workers in (0, 2)],
+    "resumed in runs": lists(epoch(0, epoch(0).state(5, num_workers=2)).load(2)),
 }))
+"""
+
+LARGE = """
+tensorfmt.loaders.epochs.RUN_BYTES = 200_000
+
+def negate(batch):
+    return {"x": -batch["x"]}
+
+def check(loader, sign):
+    kept = [batch["x"] for batch in loader]  # more than there are slots
+    x = np.concatenate([values.numpy() for values in kept]) * sign
+    assert (x == x[:, :1]).all() and sorted(x[:, 0]) == list(range(1000))
+    return x[:, 0].tolist()
+
+if __name__ == "__main__":
+    batches = Batches(data, 9, seed=1)
+    order = check(DataLoader(batches, batch_size=None, num_workers=3), 1)
+    assert check(batches.load(3, negate), -1) == order
+    next(batches.load(2))  # a loader that is given up must not hang
+    if framework == "torch":
+        assert check(batches.load(3, negate, multiprocessing_context="spawn"), -1) == order
+        check(DataLoader(batches, batch_size=None, num_workers=1, collate_fn=negate), -1)
+    with open(data.shards[0], "r+b") as shard:
+        shard.write(b"damage")
+    try:
+        list(batches.load(2))
+    except Exception:
+        print("stopped")
+"""
+
+ODD_TYPES = """
+batches = Batches(data, 2)
+loaders = [iter(DataLoader(batches, batch_size=None, num_workers=n)) for n in (0, 1)]
+for [batch] in batches.load(1), *loaders:
+    assert str(batch["n"].dtype).endswith("bfloat16") and batch["flag"].tolist() == [True, False]
+    assert list(batch["seq"]["values"].shape) == [0]
+    print([float(value) for value in batch["n"]], end="")
 """
 
 
@@ -47,13 +92,31 @@ def test_loaders_with_workers(project, framework):
     project.write("a.csv", "n,seq\n" + "".join(f"{n},{n} {n}\n" for n in range(1025)))
     fields = '[fields]\nn = { dtype = "uint16" }\nseq = { separator = " ", dtype = "uint32" }\n'
     project.build(f"{NAMED_TABLE}{fields}[shards]\nchunk = 1000")
-    loaded = json.loads(last_line("-c", LOAD, framework, project.out))
+    loaded = json.loads(last_line("-c", OPENING + LOAD, framework, project.out))
     first, second = loaded["ranks"]
     assert len(first) == len(second) == 17
     assert sorted(n for numbers, _ in first + second for n in numbers) == list(range(1025))
     assert all(values[::2] == numbers for numbers, values in first)
     assert sorted(loaded["alone"]) == sorted(first)
-    assert loaded["resumed"] == first[5:]
+    assert loaded["resumed"] == loaded["resumed in runs"] == first[5:]
+    assert loaded["in runs"] == [loaded["alone"], first]
+
+
+@pytest.mark.parametrize("framework", ["paddle", "torch"])
+def test_large_batches_arrive_whole_and_damage_stops_the_trainer(project, framework):
+    tensorfmt.write_tensor(project.folder / "x.npy", np.arange(1000.0)[:, None].repeat(1000, 1))
+    project.build('[[source]]\npaths = "x.npy"\nformat = "npy"\nname = "x"')
+    script = project.write("load.py", OPENING + LARGE)
+    assert last_line(script, framework, project.out) == "stopped"
+
+
+@pytest.mark.parametrize("framework", ["paddle", "torch"])
+def test_bfloat16_bools_and_empty_lists(project, framework):
+    project.write("a.csv", "n,flag,seq\n1.5,1,\n-2,0,\n")
+    fields = 'n.dtype = "bfloat16"\nflag.dtype = "bool"\n'
+    fields += 'seq = { separator = " ", dtype = "int32", missing = "" }'
+    project.build(f"{NAMED_TABLE}[fields]\n{fields}")
+    assert last_line("-c", OPENING + ODD_TYPES, framework, project.out) == "[1.5, -2.0]" * 3
 
 
 def test_the_example_learns_real_digits(project, shared):
