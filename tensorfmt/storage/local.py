@@ -7,7 +7,7 @@ import stat
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from tensorfmt.storage.store import File, Store, Upload
 
@@ -74,8 +74,16 @@ class LocalStore(Store):
             elif depth != 1 and not skip(entry.path) and not _leads_back(entry):
                 yield from self.walk(entry.path, depth and depth - 1, skip)
 
+    def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
+        if start is None or end is None:
+            with open(url, "rb", buffering=0) as whole:
+                return whole.readall()[start:end]
+        with open(url, "rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+
     def open(self, file: File) -> BinaryIO:
-        return cast(BinaryIO, self.fs.open(file.url, "rb"))
+        return open(file.url, "rb", buffering=0)
 
     def uncache(self, url: str) -> None:
         with suppress(OSError), open(url, "rb") as file:

@@ -1,8 +1,12 @@
 """Reads a unit's sources side by side, remembering where each row came from."""
 
 import dataclasses
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +22,11 @@ from tensorfmt.formats.base import BLOCK_BYTES, Fault
 from tensorfmt.formats.schema import describe
 
 _SMALL_BYTES = BLOCK_BYTES // 8  # smaller blocks are joined, to share the cost of later steps
+_MOST_JOINED = 256
+# A tiny file is nearly all Python with a few short kernels. Threads that parse such files at once
+# pass the GIL back and forth at each kernel, which takes longer than the work, so they take turns.
+_TINY_BYTES = 32 << 10
+_parsing_tiny = threading.Lock()
 
 
 class Origin(NamedTuple):
@@ -136,15 +145,18 @@ class _Feed:
 
     def __init__(self, source: SourcePlan, pieces: Sequence[Sequence[Span]]) -> None:
         self.counts: list[int] = []  # the rows of each piece that has been read to its end
+        files = [span.input.file for spans in pieces for span in spans]
+        self._is_tiny = all(file.size <= _TINY_BYTES for file in files)
+        self._opened, self._fetched = storage.open_inputs(files), deque[storage.Input]()
         self._stretches = self._read(source, pieces)
         self.held: Stretch | None = None
 
     def _read(self, source: SourcePlan, pieces: Sequence[Sequence[Span]]) -> Iterator[Stretch]:
-        opened = storage.open_inputs([span.input.file for spans in pieces for span in spans])
         for spans in pieces:
             rows = 0
             for span in spans:
-                for stretch in _read_span(source, span, next(opened)):
+                opened = self._fetched.popleft() if self._fetched else next(self._opened)
+                for stretch in _read_span(source, span, opened):
                     rows += len(stretch)
                     yield stretch
             self.counts.append(rows)
@@ -152,12 +164,19 @@ class _Feed:
     def fill(self) -> int:
         """How many rows are held, which is none only at the end."""
         if not self.held:
-            gathered, size = [], 0
-            while size < _SMALL_BYTES and (stretch := next(self._stretches, None)):
-                gathered.append(stretch)
-                size += stretch.batch.get_total_buffer_size() + 256
-            self.held = _join(gathered) if gathered else None
+            if self._is_tiny:  # nobody waits for a turn while this one waits for the storage
+                self._fetched += islice(self._opened, _MOST_JOINED - len(self._fetched))
+            with _parsing_tiny if self._is_tiny else nullcontext():
+                self.held = self._gather()
         return len(self.held or ())
+
+    def _gather(self) -> Stretch | None:
+        gathered, size = [], 0
+        for stretch in islice(self._stretches, _MOST_JOINED):
+            gathered.append(stretch)
+            if (size := size + stretch.batch.get_total_buffer_size()) >= _SMALL_BYTES:
+                break
+        return _join(gathered) if gathered else None
 
     def take(self, rows: int) -> Stretch:
         assert self.held
