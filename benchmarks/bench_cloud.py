@@ -1,7 +1,4 @@
-"""S3 to S3 on a MinIO server on loopback, which shares the machine's cores.
-
-Needs `minio` on the PATH: conda-forge's minio-server has it.
-"""
+"""A build from S3 to S3, beside doing the same by hand."""
 
 import os
 import shutil
@@ -12,22 +9,14 @@ from pathlib import Path
 import s3fs
 
 from benchmarks import workloads
+from benchmarks.buckets import minio
 from benchmarks.harness import Result, medians
 from benchmarks.workloads import MEGABYTES, TENSORFMT, baseline, make
-from tests.loopback import free_port
-from tests.servers import prefect_server, serving, wait_until
+from tests.servers import prefect_server
 
 TRANSFER = (
     "import s3fs, sys; getattr(s3fs.S3FileSystem(), sys.argv[1])(*sys.argv[2:], recursive=True)"
 )
-
-
-def answers(s3: s3fs.S3FileSystem) -> bool:
-    try:
-        s3.mkdir("bench")
-    except OSError:
-        return False
-    return True
 
 
 def race(folder: Path, s3: s3fs.S3FileSystem, kind: str) -> Result:
@@ -66,18 +55,5 @@ def race(folder: Path, s3: s3fs.S3FileSystem, kind: str) -> Result:
 
 
 def run(folder: Path) -> Iterator[Result]:
-    port = free_port()
-    os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
-    keys = {
-        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
-        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
-    }
-    command = ["minio", "server", folder / "minio", "--address", f"127.0.0.1:{port}", "--quiet"]
-    with (
-        serving(command, port, env=os.environ | keys),
-        prefect_server(folder / "prefect") as os.environ["PREFECT_API_URL"],
-    ):
-        s3 = s3fs.S3FileSystem(use_listings_cache=False)
-        wait_until(lambda: answers(s3))
+    with minio(folder) as s3, prefect_server(folder / "prefect") as os.environ["PREFECT_API_URL"]:
         yield race(folder, s3, "table")
-    del os.environ["PREFECT_API_URL"]

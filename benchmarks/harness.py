@@ -42,11 +42,12 @@ def medians(
     before: Callable[[], object] = lambda: None,
     runs: int = RUNS,
     warm_up: bool = True,
+    least_seconds: float = LEAST_SECONDS,
 ) -> dict[str, float]:
     """Each contender's seconds, by default after a warm-up run. ``before`` is not timed."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     rounds, began = 0, time.perf_counter()
-    while (rounds := rounds + 1) <= runs + warm_up or time.perf_counter() < began + LEAST_SECONDS:
+    while (rounds := rounds + 1) <= runs + warm_up or time.perf_counter() < began + least_seconds:
         for name, contender in contenders.items():
             before()
             start = time.perf_counter()
@@ -61,8 +62,9 @@ def compare(
     peers: Mapping[str, Callable[[], object]],
     target: float | None = None,
     before: Callable[[], object] = lambda: None,
+    least_seconds: float = LEAST_SECONDS,
 ) -> Result:
     """Time tensorfmt against the fastest of ``peers``."""
-    seconds = medians({"tensorfmt": ours, **peers}, before)
+    seconds = medians({"tensorfmt": ours, **peers}, before, least_seconds=least_seconds)
     fastest = min(peers, key=seconds.__getitem__)
     return Result(work, seconds["tensorfmt"], fastest, seconds[fastest], target)

@@ -52,6 +52,8 @@ def _options(
     ] = False,
 ) -> None:
     os.environ.setdefault("DO_NOT_TRACK", "1")
+    # Workers fill the cores. OpenBLAS's idle threads would spin for 0.3 s as NumPy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ _FIRST = len(_OPENING)
 _COMPRESSED, _STORED = 0, 1
 _HEADER = 8
 _LITERAL = 61 << 2  # Snappy's tag for plain bytes, with their count less one in the next two bytes
-_FRAME_BYTES = 1 << 16
+_FRAME_BYTES = snappy_words.BLOCK_BYTES
 _PROBE_BYTES = 1 << 11
 
 
@@ -78,12 +78,14 @@ def _store(body: Array, stored: Array) -> int:
 
 
 @kernel
-def _add_checksums(body: Array, stored: Array) -> None:
+def _add_headers(body: Array, stored: Array, block_ends: Array) -> int:
     to = _FIRST
-    for at in range(0, len(body), _FRAME_BYTES):
-        end = min(at + _FRAME_BYTES, len(body))
+    for i in range(len(block_ends)):
+        at, end = i * _FRAME_BYTES, min((i + 1) * _FRAME_BYTES, len(body))
+        store_u32(stored, to, (_FIRST + block_ends[i] - to - 4) << 8 | _COMPRESSED)
         store_u32(stored, to + 4, masked(crc32c_between(body, at, end, 0)))
-        to += 4 + (load_u32(stored, to) >> 8)
+        to = _FIRST + block_ends[i]
+    return to
 
 
 @kernel
@@ -147,24 +149,28 @@ def _probes(body: Array) -> Iterator[Array]:
     yield body[-_FRAME_BYTES:]
 
 
-def _packer(body: Array, room: Array) -> Callable[[Array, Array], int] | None:
+def _library_blocks(plain: Array, out: Array, gap: int) -> Array:
+    """Like ``snappy_words.pack_blocks``, for any bytes."""
+    ends = [0]
+    for at in range(0, len(plain), _FRAME_BYTES):
+        block, start = plain.data[at : at + _FRAME_BYTES], ends[-1] + gap
+        ends.append(start + cramjam.snappy.compress_raw_into(block, out.data[start:]))
+    return np.array(ends[1:], np.int64)
+
+
+def _packer(body: Array, room: Array) -> Callable[[Array, Array, int], Array] | None:
     """What packs this body's frames, if that pays. The choice follows from the bytes alone."""
-    library: Callable[[Array, Array], int] = cramjam.snappy.compress_raw_into
     for probe in _probes(body):
-        if (size := library(probe, room)) < len(probe) - len(probe) // 8:
+        if (size := cramjam.snappy.compress_raw_into(probe, room)) < len(probe) - len(probe) // 8:
             break
     else:
         return None
     # The library is quick where matches are long.
     if len(body) <= _FRAME_BYTES or len(body) % 4 or size < len(probe) // 8:
-        return library
-    work = snappy_words.workspace()
-
-    def by_words(plain: Array, out: Array) -> int:
-        return snappy_words.pack_words(plain, out, *work)
-
+        return _library_blocks
     allowance = min(size // 3, len(probe) // 16)  # so short a probe overstates the difference
-    return by_words if by_words(probe, room) <= size + allowance else library
+    is_as_good = snappy_words.pack_blocks(probe, room, 0)[0] <= size + allowance
+    return snappy_words.pack_blocks if is_as_good else _library_blocks
 
 
 def _pack(body: Array, scratch: Scratch) -> Array:
@@ -173,13 +179,7 @@ def _pack(body: Array, scratch: Scratch) -> Array:
     stored[:_FIRST] = np.frombuffer(_OPENING, np.uint8)
     if not pack:
         return stored[: _store(body, stored)]
-    to, room = _FIRST, stored.data
-    for at in range(0, len(body), _FRAME_BYTES):
-        size = pack(body[at : at + _FRAME_BYTES], stored[to + _HEADER :])
-        room[to : to + 4] = ((size + 4) << 8 | _COMPRESSED).to_bytes(4, "little")
-        to += _HEADER + size
-    _add_checksums(body, stored)
-    return stored[:to]
+    return stored[: _add_headers(body, stored, pack(body, stored[_FIRST:], _HEADER))]
 
 
 def _unpack(stored: Array) -> Array:

@@ -11,22 +11,28 @@ of the time. Any Snappy decoder reads the result:
 
 import numpy as np
 
-from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import Int, choose, load_u32, store, store_u32
 
-MOST_BYTES = 1 << 16
+BLOCK_BYTES = 1 << 16
 _HASH_BITS = 13
 _LONGEST = 15  # words in a literal whose length fits its tag
 
 u8, u32, u64 = np.uint8, np.uint32, np.uint64
+_Work = tuple[Array, Array, Array, Array]
 
 
-def workspace() -> tuple[Array, Array, Array, Array]:
-    words = MOST_BYTES // 4 + 1
-    seen = columns.empty(1 << _HASH_BITS, np.uint16)
-    return seen, columns.empty(words, u32), columns.empty(words, u32), columns.empty(words)
+def pack_blocks(plain: Array, out: Array, gap: int) -> Array:
+    """A block for each ``BLOCK_BYTES`` of read-only words, each after a gap; and their ends.
+
+    ``out`` has ``snappy_bound`` room.
+    """
+    words, seen = BLOCK_BYTES // 4 + 1, np.empty(1 << _HASH_BITS, np.uint16)
+    work = seen, np.empty(words, u32), np.empty(words, u32), np.empty(words, u8)
+    block_ends = np.empty(-(-len(plain) // BLOCK_BYTES), np.int64)
+    _pack_blocks(plain, out, gap, work, block_ends)
+    return block_ends
 
 
 @bare_inline
@@ -70,15 +76,10 @@ def _make_tags(tags: Array, count: int, ends: Array, sizes: Array) -> None:
         sizes[i] = (tag_size if opens else u8(0)) + (u8(4) if distance == 0 else u8(0))
 
 
-@bare_kernel
-def pack_words(
-    plain: Array, out: Array, seen: Array, tags: Array, ends: Array, sizes: Array
-) -> int:
-    """The size of the block in ``out``, which has ``snappy_bound`` room.
-
-    ``plain`` is at least one word and at most ``MOST_BYTES``. The rest is a ``workspace``.
-    """
-    size, end = len(plain), 0
+@bare_inline
+def _pack_block(plain: Array, out: Array, end: int, work: _Work) -> int:
+    seen, tags, ends, sizes = work
+    size = len(plain)
     while size >= 128:
         out[end], size, end = size & 127 | 128, size >> 7, end + 1
     out[end], end = size, end + 1
@@ -92,3 +93,11 @@ def pack_words(
         store_u32(out, end + (sizes[i] & 3), load_u32(plain, 4 * i))
         end += sizes[i]
     return end
+
+
+@bare_kernel
+def _pack_blocks(plain: Array, out: Array, gap: int, work: _Work, block_ends: Array) -> None:
+    end = Int(0)
+    for i in range(len(block_ends)):
+        block = plain[i * BLOCK_BYTES : (i + 1) * BLOCK_BYTES]
+        block_ends[i] = end = _pack_block(block, out, end + gap, work)

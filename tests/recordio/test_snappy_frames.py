@@ -11,7 +11,7 @@ import xxhash
 from tensorfmt.recordio.compression import BadBodyError, snappy_bound
 from tensorfmt.recordio.dialect import Scratch
 from tensorfmt.recordio.snappy_frames import FRAMED_SNAPPY
-from tensorfmt.recordio.snappy_words import pack_words, workspace
+from tensorfmt.recordio.snappy_words import pack_blocks
 from tests.recordio.files import flipped
 
 NOISE = random.Random(0).randbytes(1 << 16)
@@ -55,7 +55,7 @@ def test_the_library_reads_any_block_of_words(seed):
     words = np.repeat(rng.choice(values, count), rng.geometric(rng.uniform(0.05, 1), count))
     plain = np.resize(words[: rng.integers(1, count + 1)], count).tobytes()
     room = np.full(snappy_bound(len(plain)) + 1, 7, np.uint8)
-    size = pack_words(np.frombuffer(plain, np.uint8), room[:-1], *workspace())
+    (size,) = pack_blocks(np.frombuffer(plain, np.uint8), room[:-1], 0)
     assert bytes(cramjam.snappy.decompress_raw(room[:size])) == plain
     assert room[-1] == 7
 

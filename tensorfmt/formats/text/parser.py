@@ -11,6 +11,7 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.cell import (
+    EMPTY,
     GOOD,
     Word,
     eight_digits,
@@ -184,7 +185,8 @@ def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
 
 
 @bare_inline
-def _parse_run(text: Array, count: int, work: Array, to: Encoding) -> int:
+def _parse_run(text: Array, count: int, gaps: int, work: Array, to: Encoding) -> int:
+    """How many cells are left, of which ``gaps`` have no bytes."""
     ends, lengths, scales = work[_ENDS], work[_LENGTHS], work[_SCALES]
     longest, first, last = 0, len(text), 0
     for i in range(count):
@@ -194,11 +196,11 @@ def _parse_run(text: Array, count: int, work: Array, to: Encoding) -> int:
             scales[i] = 0
         return count
     left = _parse_counts(text, count, work, to) if to.kind != FLOAT and longest <= 8 else count
-    if 16 * left <= count:
+    if 16 * (left - gaps) <= count:
         return left
     if min(lengths[0], lengths[count - 1]) <= 16 and (to.kind != FLOAT or to.size >= 4):
         left = _parse_short(text, count, work, to)
-    return _parse_long(text, count, work, to) if 3 * left > count else left
+    return _parse_long(text, count, work, to) if 3 * (left - gaps) > count else left
 
 
 @bare_kernel
@@ -231,7 +233,18 @@ def parse(
                 lengths[place] = Int(bounds[cell + _ONE]) - bounds[cell] - gap
             located += step
             row, column = (row + stride, 0) if column + step == width else (row, column + step)
-        if _parse_run(text, count, work, to):
+        gaps = Int(0)
+        for i in range(count):
+            gaps += lengths[i] == 0
+        left = _parse_run(text, count, gaps, work, to)
+        if gaps:
+            marks = statuses[done:]
+            for i in range(count):
+                is_gap = lengths[i] == 0
+                bits[i], scales[i] = 0 if is_gap else bits[i], scales[i] | is_gap
+                marks[i] = EMPTY if is_gap else GOOD
+            problems += gaps
+        if left > gaps:
             for i in range(count):
                 if scales[i] == 0:
                     bits[i], status = parse_any(text, ends[i] - lengths[i], ends[i], to)
