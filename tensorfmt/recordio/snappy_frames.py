@@ -168,7 +168,7 @@ def _packer(body: Array, room: Array) -> Callable[[Array, Array, int], Array] | 
     # The library is quick where matches are long.
     if len(body) <= _FRAME_BYTES or len(body) % 4 or size < len(probe) // 8:
         return _library_blocks
-    allowance = min(size // 3, len(probe) // 16)  # so short a probe overstates the difference
+    allowance = min(size // 3, len(probe) // 8)  # so short a probe overstates the difference
     is_as_good = snappy_words.pack_blocks(probe, room, 0)[0] <= size + allowance
     return snappy_words.pack_blocks if is_as_good else _library_blocks
 

@@ -1,8 +1,8 @@
 """A Snappy block from 32-bit words, which is what most records and all slot batches are made of.
 
 The library looks for matches at every byte and branches on each one, which on ids and counts goes
-wrong about every other word. Whole words need no branch, and give nearly the same size in a third
-of the time. Any Snappy decoder reads the result:
+wrong about every other word. Whole words need no branch and take a third of the time, for a block
+that is a little larger. Any Snappy decoder reads the result:
 
     literal    a tag with the length less one, then the bytes
     near copy  2 bytes, for 4 to 11 bytes that lie under 2,048 back

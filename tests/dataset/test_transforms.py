@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tensorfmt
 from tensorfmt.dataset.hashing import hash_cells, hash_keys
+from tensorfmt.dataset.transforms.cells import split_cells
 from tensorfmt.dataset.transforms.numbers import _log1p
 from tensorfmt.dataset.transforms.tokens import TokenTable
 from tests.projects import NAMED_TABLE, TABLE, numbers, table_text, tensorfmt_command
@@ -105,7 +106,23 @@ def test_hashes_are_the_librarys(cells, seed, modulus):
     assert hash_cells(column, [b"7", b"14"], modulus).tolist() == salted
 
 
-@given(st.lists(st.text(max_size=3), unique=True), st.lists(st.text(max_size=3)))
+STARTS = st.sampled_from(["", "a" * 7, "a" * 15])
+TOKENS = st.builds(str.__add__, STARTS, st.text("a\0é", max_size=4))
+    str.__add__, st.sampled_from(["", "a" * 7, "a" * 15]), st.text("a\0é", max_size=4)
+)
+
+
+@given(st.lists(st.text("ab| é;", max_size=150)), st.sampled_from([" ", "|", "é", "||", "  "]))
+def test_cells_split_as_in_python(cells, separator):
+    wanted = [cell.split(separator) if cell else [] for cell in cells]
+    if separator.isspace():
+        wanted = [list(filter(None, items)) for items in wanted]
+    lists = split_cells(pa.array(["before", *cells, separator])[1:-1], [separator])
+    lists.validate(full=True)
+    assert lists.to_pylist() == wanted
+
+
+@given(st.lists(TOKENS, unique=True), st.lists(TOKENS))
 def test_tokens_are_found(tokens, others):
     found = TokenTable(pa.array(tokens, pa.string())).find(pa.array(tokens + others, pa.string()))
     assert found.tolist() == [tokens.index(t) if t in tokens else -1 for t in tokens + others]

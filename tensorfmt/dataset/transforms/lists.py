@@ -34,10 +34,11 @@ class Last(_ListStep):
     def apply(self, column: pa.Array, context: Context) -> pa.Array:
         self._require_list(column)
         offsets, items = columns.unnest(column)
-        lengths = np.minimum(np.diff(offsets), self.count)
-        kept = np.concatenate([[0], np.cumsum(lengths)])
-        positions = np.arange(kept[-1]) + np.repeat(offsets[1:] - kept[1:], lengths)
-        return keep_nulls(columns.nest(kept, items.take(columns.from_numpy(positions))), column)
+        lengths = np.diff(offsets)
+        kept = np.minimum(lengths, self.count)
+        runs = np.stack([lengths - kept, kept], axis=1).ravel()
+        items = items.filter(columns.from_numpy(np.tile([False, True], len(kept)).repeat(runs)))
+        return keep_nulls(columns.nest(np.append(0, kept.cumsum()), items), column)
 
 
 class Pad(_ListStep):
