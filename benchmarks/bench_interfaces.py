@@ -1,6 +1,6 @@
 """Each feature through each interface, on the `table` workload, beside copying what it reads.
 
-A Prefect server is running. A row names the time on 1 MB, and gives what a large input adds to it.
+A Prefect server is running. Times include start-up, which the time on 1 MB in each row shows.
 """
 
 import os
@@ -74,7 +74,7 @@ def race(homes: list[str], local: Path, label: str) -> Iterator[Result]:
         fixed, whole = timed(few), timed(many | copying)
         for work, seconds in fixed.items():
             name = f"{work}, {label}; {seconds:.2g} s on 1 MB"
-            yield Result(name, max(whole[work] - seconds, 0.01), peer, whole[peer])
+            yield Result(name, whole[work], peer, whole[peer])
 
 
 def run(folder: Path) -> Iterator[Result]:

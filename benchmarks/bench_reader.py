@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 from litdata import StreamingDataset
 from litdata.streaming.cache import Cache
@@ -13,7 +12,6 @@ from litdata.streaming.cache import Cache
 import tensorfmt
 from benchmarks.harness import Result, medians
 from benchmarks.workloads import build
-from tensorfmt.loaders.torch import Batches
 
 SPEC = """
 output = "out"
@@ -24,25 +22,19 @@ source = [
 """
 
 
-class Ready(torch.utils.data.IterableDataset):
-    """Reads nothing, and so shows what the loader itself costs."""
-
-    def __init__(self, dataset, size: int, seed: int) -> None:
-        self.batch, self.count = dataset[:size], len(dataset) // 2
-
-    def __iter__(self):
-        size = len(self.batch["x"])
-        for start in range(0, self.count, size):
-            yield {name: values[: self.count - start] for name, values in self.batch.items()}
+def built(folder: Path, x: np.ndarray) -> np.ndarray:
+    """Builds ``folder/out`` from these samples, and gives their labels."""
+    folder.mkdir()
+    np.save(folder / "x.npy", x)
+    np.save(folder / "y.npy", y := np.arange(len(x), dtype="i4"))
+    (folder / "dataset.toml").write_text(SPEC)
+    build(folder)
+    (folder / "x.npy").unlink()
+    return y
 
 
 def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> Iterator[Result]:
-    folder.mkdir()
-    y = np.arange(len(x), dtype="i4")
-    np.save(folder / "x.npy", x)
-    np.save(folder / "y.npy", y)
-    (folder / "dataset.toml").write_text(SPEC)
-    build(folder)
+    y = built(folder, x)
     layout = np.dtype([("x", x.dtype, x.shape[1:]), ("y", "i4")])
     cache = Cache(str(folder / "litdata"), chunk_bytes="64MB")
     group = max((1 << 20) // layout.itemsize, 1)
@@ -55,17 +47,8 @@ def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> 
     writer.close()
 
     def ours() -> None:
-        assert sum(
-            len(b["x"]) for b in tensorfmt.open_dataset(folder / "out").batches(size, seed=1)
-        ) == len(x)
-
-    def through(workers: int, kind=Batches):
-        def load() -> None:
-            batches = kind(tensorfmt.open_dataset(folder / "out"), size, seed=1)
-            loader = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=workers)
-            assert sum(len(batch["x"]) for batch in loader) == len(x)
-
-        return load
+        batches = tensorfmt.open_dataset(folder / "out").batches(size, seed=1)
+        assert sum(len(batch["x"]) for batch in batches) == len(x)
 
     def litdata() -> None:
         held = []
@@ -85,25 +68,10 @@ def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> 
             np.ascontiguousarray(batch["x"]), np.ascontiguousarray(batch["y"])
 
     peers = {"LitData": litdata, "ArrayRecord, stacked": array_record}
-    seconds = medians(
-        {"ours": ours, **peers, "0": through(0), "2": through(2), "idle": through(2, Ready)}
-    )
+    seconds = medians({"ours": ours, **peers})
     work = f"Epoch of {len(x):,} samples of {label}"
     for peer, target in zip(peers, targets, strict=True):
         yield Result(work, seconds["ours"], peer, seconds[peer], target)
-    yield Result(
-        "The same through torch, 2 workers",
-        seconds["2"],
-        "its workers resending one batch",
-        seconds["idle"],
-    )
-    for workers in "02":
-        yield Result(
-            f"The same through torch, {workers} workers",
-            seconds[workers],
-            "the reader alone",
-            seconds["ours"],
-        )
 
 
 def run(folder: Path) -> Iterator[Result]:

@@ -15,6 +15,7 @@ Only a whole top-level value can be null, and only where its field says ``nullab
 import json
 import math
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,15 +40,18 @@ def dtype_named(name: str) -> DType:
     if name not in DTYPE_NAMES:
         raise UsageError(f"there is no dtype {name!r}", remedy=suggest(name, DTYPE_NAMES))
     if name in _SMALL_FLOATS:
-        import ml_dtypes
-
-        return np.dtype(getattr(ml_dtypes, name))  # type: ignore[no-any-return]
+        return np.dtype(getattr(import_module("ml_dtypes"), name))  # type: ignore[no-any-return]
     if name == "longdouble" and (np.finfo(name).nmant, np.dtype(name).itemsize) != (63, 16):
         raise UsageError(
             "this platform's long double is not the 80-bit x87 type that the data holds",
             remedy="Convert the data to float64 on an x86-64 Linux machine",
         )
     return np.dtype(name)
+
+
+def float_info(dtype: DType) -> Any:
+    """``finfo``. Importing ml_dtypes takes 0.4 s, so it is left until one of its types is used."""
+    return (import_module("ml_dtypes") if dtype.name in _SMALL_FLOATS else np).finfo(dtype)
 
 
 def dtype_name(dtype: DType) -> str:

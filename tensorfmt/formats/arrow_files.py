@@ -116,13 +116,13 @@ class PyArrowReader(Reader[Settings]):
         return self._blocks(start, list(range(len(self._stored))))
 
     def _blocks(self, start: Mark, wanted: list[int]) -> Iterator[Block]:
-        normalize = self._normalizer
+        normalize, size = self._normalizer, block_bytes(len(wanted))
         if len(wanted) < len(self._stored):
             normalize = Normalizer(pa.schema(map(self._stored.field, wanted)))
         with self._open() as file:
             for batch in self._stored_batches(file, start, wanted):
                 batch.validate(full=True)
-                pieces = max(normalize.unpacked_bytes(batch) // block_bytes(len(wanted)), 1)
+                pieces = max(normalize.unpacked_bytes(batch) // size, 1)
                 step = max(-(-len(batch) // pieces), 1)
                 for first in range(0, len(batch), step):
                     yield normalize(batch.slice(first, step) if pieces > 1 else batch)

@@ -19,34 +19,36 @@ _KIND, _CONTENT, _BODY_SIZE = 1, 2, 3  # fields of a message
 _DICTIONARY_BATCH = 1
 _ROWS, _BUFFERS, _COMPRESSION = 0, 2, 3  # fields of a batch
 _ZSTD = 1
+_MOST_FIELDS = 4
+_U8, _U16, _I32, _U32, _I64, _U64 = (struct.Struct(f"<{code}") for code in "BHiIqQ")
 
 
-def _number(code: str, data: bytes, at: int) -> int:
-    return int(struct.unpack_from(f"<{code}", data, at)[0])
+class _Table:
+    """The FlatBuffers table to which the offset at ``at`` leads."""
 
+    def __init__(self, data: bytes, at: int) -> None:
+        self._data, self._start = data, at + _U32.unpack_from(data, at)[0]
+        listing = self._start - _I32.unpack_from(data, self._start)[0]
+        count = _U16.unpack_from(data, listing)[0] // 2
+        # Where each field lies; 0 if it has its default.
+        self._places = struct.unpack_from(f"<{count}H", data, listing)[2:] + (0,) * _MOST_FIELDS
 
-def _follow(data: bytes, at: int) -> int:
-    return at + _number("I", data, at)
+    def has(self, field: int) -> bool:
+        return bool(self._places[field])
 
+    def number(self, layout: struct.Struct, field: int) -> int:
+        place = self._places[field]
+        return int(place and layout.unpack_from(self._data, self._start + place)[0])
 
-def _field(data: bytes, table: int, number: int) -> int:
-    """Where a FlatBuffers table keeps a field; 0 if it has the default."""
-    places = table - _number("i", data, table)
-    entry = 4 + 2 * number
-    place = _number("H", data, places + entry) if entry < _number("H", data, places) else 0
-    return place and table + place
+    def table(self, field: int) -> "_Table":
+        return _Table(self._data, self._start + self._places[field])
 
-
-def _scalar(code: str, data: bytes, table: int, number: int) -> int:
-    place = _field(data, table, number)
-    return place and _number(code, data, place)
-
-
-def _structs(layout: struct.Struct, data: bytes, table: int, number: int) -> list[tuple[int, ...]]:
-    if not (place := _field(data, table, number)):
-        return []
-    vector = _follow(data, place)
-    return list(layout.iter_unpack(data[vector + 4 :][: _number("I", data, vector) * layout.size]))
+    def structs(self, layout: struct.Struct, field: int) -> list[tuple[int, ...]]:
+        if not self.has(field):
+            return []
+        vector = self._start + self._places[field] + self.number(_U32, field)
+        size = _U32.unpack_from(self._data, vector)[0] * layout.size
+        return list(layout.iter_unpack(self._data[vector + 4 :][:size]))
 
 
 class Message(NamedTuple):
@@ -60,29 +62,28 @@ def read_message(source: storage.Input, offset: int) -> Message | None:
     """None at the end of a stream."""
     head = source.read(offset, offset + _HEAD_BYTES)
     skipped = 8 if head.startswith(_CONTINUATION) else 4
-    if len(head) < skipped or not (size := _number("I", head, skipped - 4)):
+    if len(head) < skipped or not (size := _U32.unpack_from(head, skipped - 4)[0]):
         return None
     body = offset + skipped + size
     data = head[skipped:] if skipped + size <= len(head) else source.read(offset + skipped, body)
-    message = _follow(data, 0)
-    kind, end = _scalar("B", data, message, _KIND), body + _scalar("Q", data, message, _BODY_SIZE)
+    message = _Table(data, 0)
+    kind, end = message.number(_U8, _KIND), body + message.number(_U64, _BODY_SIZE)
     if kind not in (DICTIONARIES, BATCHES):
         return Message(offset, end)
-    batch = _follow(data, _field(data, message, _CONTENT))
+    batch = message.table(_CONTENT)
     if kind == DICTIONARIES:
-        batch = _follow(data, _field(data, batch, _DICTIONARY_BATCH))
-    codec = _field(data, batch, _COMPRESSION)
-    is_zstd = codec and _scalar("B", data, _follow(data, codec), 0) == _ZSTD
-    buffers = _structs(_BUFFER, data, batch, _BUFFERS) if is_zstd else []
+        batch = batch.table(_DICTIONARY_BATCH)
+    is_zstd = batch.has(_COMPRESSION) and batch.table(_COMPRESSION).number(_U8, 0) == _ZSTD
+    buffers = batch.structs(_BUFFER, _BUFFERS) if is_zstd else []
     starts = tuple(body + start for start, length in buffers if length)
-    return Message(offset, end, _scalar("q", data, batch, _ROWS), starts)
+    return Message(offset, end, batch.number(_I64, _ROWS), starts)
 
 
 def listed_offsets(source: storage.Input, kind: int) -> list[int]:
     """Where the footer says that the messages of a kind are."""
     end = source.size - _ENDING.size
     footer = source.read(end - _ENDING.unpack(source.read(end))[0], end)
-    return [offset for offset, _, _ in _structs(_BLOCK, footer, _follow(footer, 0), kind)]
+    return [offset for offset, _, _ in _Table(footer, 0).structs(_BLOCK, kind)]
 
 
 def streamed(source: storage.Input) -> Iterator[Message]:
@@ -99,5 +100,5 @@ def unpacked_size(source: storage.Input, message: Message) -> int:
         with source.open() as stream:
             for start in message.zstd_buffers:
                 stream.seek(min(start, source.size))
-                total += max(_number("q", stream.read(8), 0), 0)
+                total += max(_I64.unpack(stream.read(8))[0], 0)
     return total

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import paddle
-from ml_dtypes import bfloat16
 from paddle.io import DataLoader, IterableDataset, get_worker_info
 
 from tensorfmt.errors import DataError
@@ -23,7 +22,7 @@ def _for_paddle(field: str, values: Any) -> Any:
         if bad is not None:
             cause = f"the field {field!r} holds values that Paddle's int64 cannot"
             raise DataError(cause, remedy="Build it with `hash`, or leave it out with `fields`")
-    return values.view(np.uint16) if values.dtype == bfloat16 else values
+    return values.view(np.uint16) if values.dtype.type.__name__ == "bfloat16" else values
 
 
 def _tensor(field: str, values: Any) -> Any:

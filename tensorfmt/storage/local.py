@@ -78,9 +78,14 @@ class LocalStore(Store):
         if start is None or end is None:
             with open(url, "rb", buffering=0) as whole:
                 return whole.readall()[start:end]
-        with open(url, "rb") as file:
-            file.seek(start)
-            return file.read(end - start)
+        descriptor, parts = os.open(url, os.O_RDONLY), []
+        try:
+            while start < end and (part := os.pread(descriptor, end - start, start)):
+                parts.append(part)
+                start += len(part)
+        finally:
+            os.close(descriptor)
+        return b"".join(parts)
 
     def open(self, file: File) -> BinaryIO:
         return open(file.url, "rb", buffering=0)

@@ -3,10 +3,9 @@
 from functools import cache
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from tensorfmt.columns import DType
+from tensorfmt.columns import DType, float_info
 from tensorfmt.errors import UsageError
 
 BOOL, INTEGER, FLOAT = range(3)
@@ -37,7 +36,7 @@ def encoding_of(dtype: DType) -> Encoding:
     if dtype.kind in "iu":
         span = np.iinfo(dtype)
         return Encoding(INTEGER, size, np.uint64(span.max), np.uint64(-span.min))
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    info = float_info(dtype)
     largest, infinity, nan = np.array([info.max, np.inf, np.nan], dtype).view(f"u{size}").tolist()
     infinity = 0 if infinity == nan else infinity
     bias = 1 - int(info.minexp)

@@ -10,7 +10,6 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 import pyarrow as pa
 
@@ -89,7 +88,7 @@ def explain(token: bytes | str, dtype: DType, *, hex_floats: bool = False) -> tu
             return f"{shown} is not an integer, as {name} needs", "State a float dtype"
         reach = f"{span.min} to {span.max}"
     else:
-        largest = np.longdouble(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
+        largest = np.longdouble(columns.float_info(dtype).max)
         reach = f"up to {np.format_float_scientific(largest, 3)}"
     return f"{shown} does not fit {name} ({reach})", "State a wider dtype, or correct the value"
 
