@@ -108,8 +108,6 @@ def test_hashes_are_the_librarys(cells, seed, modulus):
 
 STARTS = st.sampled_from(["", "a" * 7, "a" * 15])
 TOKENS = st.builds(str.__add__, STARTS, st.text("a\0é", max_size=4))
-    str.__add__, st.sampled_from(["", "a" * 7, "a" * 15]), st.text("a\0é", max_size=4)
-)
 
 
 @given(st.lists(st.text("ab| é;", max_size=150)), st.sampled_from([" ", "|", "é", "||", "  "]))

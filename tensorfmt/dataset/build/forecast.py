@@ -82,7 +82,7 @@ def _reasons(inventory: Inventory, last: Version | None, changed: dict[str, str]
     spec, old = strict_json(inventory.loaded.spec.resolved()), last.manifest.spec
     if keys := [key for key in spec | old if json.dumps(spec.get(key)) != json.dumps(old.get(key))]:
         reasons.append(f"the spec changed in: {', '.join(keys)}")
-    return reasons or ["a function, the frozen statistics or a library changed"]
+    return reasons or ["a function, the frozen statistics, tensorfmt or a library changed"]
 
 
 def _job_as_fitted(plan: Plan, last: Version | None) -> tuple[Job, bool]:
