@@ -155,6 +155,11 @@ def batch_of(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), schema=schema)
 
 
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    arrays = [pa.nulls(0, field.type) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
 def empty(shape: int | Shape, dtype: npt.DTypeLike = np.uint8) -> Array:
     """``np.empty`` from Arrow's pool, which reuses pages: fresh ones cost more than parsing."""
     count = shape if isinstance(shape, int) else math.prod(shape)

@@ -66,9 +66,8 @@ def convert(
         shard_size=shard_size,
     )
     files = f"{len(done.files):,} ({decimal(done.bytes)})"
-    print_json(done) if json else print_facts(
-        {"Rows": f"{done.rows:,}", "Files": files, "Output": dst}
-    )
+    facts = {"Rows": f"{done.rows:,}", "Files": files, "Output": dst}
+    print_json(done) if json else print_facts(facts)
 
 
 def salvage(

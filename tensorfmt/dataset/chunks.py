@@ -30,7 +30,7 @@ class Chunks:
         self._folder, self._files = folder, files
         self._firsts = np.cumsum([0, *(entry.rows for entry in files.records)])
         self._tables: dict[int, Array] = {}
-        self.requests = 1 if storage.is_local(folder) else storage.CONCURRENT_REQUESTS
+        self.requests = storage.requests_at_once(folder)
 
     def _of_shard(self, shard: int) -> Array:
         if shard not in self._tables:

@@ -140,11 +140,9 @@ class Epoch:
         """Windows' records with the rows wanted from each, loaded ahead in the background."""
         chunks, options = self._dataset.chunks, self._options
         table = chunks.table()
-        window = (
-            options.window
-            if options.seed is not None
-            else min(options.window, UNSHUFFLED_WINDOW_BYTES)
-        )
+        window = options.window
+        if options.seed is None:
+            window = min(window, UNSHUFFLED_WINDOW_BYTES)
         chunk_bytes = max(self._dataset.chunk_bytes, (table[:, 2] - table[:, 1]).mean())
         count = -(-len(table) // max(int(window // chunk_bytes), 1))
         windows = np.array_split(table[self._shuffled(len(table), 0)], count)
@@ -154,10 +152,8 @@ class Epoch:
             for run in positions:
                 low, high = np.searchsorted(firsts, [run.start, run.stop - 1], side="right") - 1
                 for number in range(low, high + 1):
-                    yield (
-                        number,
-                        slice(max(run.start - firsts[number], 0), run.stop - firsts[number]),
-                    )
+                    first = firsts[number]
+                    yield number, slice(max(run.start - first, 0), run.stop - first)
 
         def load(piece: tuple[int, slice]) -> tuple[tuple[Records, Array], Array]:
             number, part = piece

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import storage
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, no_rows
 from tensorfmt.dataset.arrays import Ragged, sample_at, stack_batch
 from tensorfmt.dataset.chunks import Chunks
 from tensorfmt.dataset.epoch import WINDOW_BYTES, Epoch, Options
@@ -16,7 +16,6 @@ from tensorfmt.dataset.manifest import Version, find_version, open_version
 from tensorfmt.dataset.schedule import Uneven
 from tensorfmt.dataset.spec import ONLY_SPLIT
 from tensorfmt.errors import UsageError, suggest
-from tensorfmt.formats.picks import no_rows
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.recordio import Records
 

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from tensorfmt import storage
+from tensorfmt.columns import no_rows
 from tensorfmt.dataset.fields import FieldPlan, Functions, States, run_field
 from tensorfmt.dataset.manifest import key_of
 from tensorfmt.dataset.spec import Spec
@@ -16,7 +17,6 @@ from tensorfmt.dataset.transforms.user import Code
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Pick, Reader
-from tensorfmt.formats.picks import no_rows
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 

@@ -150,7 +150,7 @@ def _sweep(layout: Layout, kept: set[str]) -> None:
         return folder in ("running", "staging", "tmp", "unfinished") or url.endswith(".tmp")
 
     urls = [file.url for file in leftovers]
-    useless = map_ahead(is_useless, urls, storage.CONCURRENT_REQUESTS)
+    useless = map_ahead(is_useless, urls, storage.requests_at_once(layout.root))
     storage.remove_files(
         [url for url, gone in zip(urls, useless, strict=True) if gone], layout.work()
     )

@@ -28,7 +28,6 @@ from tensorfmt.formats.cutting import rebatched
 from tensorfmt.limits import MAX_ARROW_GROWTH, MAX_CHUNK_BYTES
 from tensorfmt.parallel import cached, map_ahead
 from tensorfmt.settings import Settings
-from tensorfmt.storage.store import CONCURRENT_REQUESTS
 
 MAGIC = b"ARROW1"
 
@@ -67,7 +66,7 @@ class ArrowReader(PyArrowReader):
 
     def _listed(self, kind: int) -> list[Message]:
         self.schema  # noqa: B018 - pyarrow verifies the footer
-        threads = 1 if storage.is_local(self.source.url) else CONCURRENT_REQUESTS
+        threads = storage.requests_at_once(self.source.url)
         offsets = listed_offsets(self.source, kind)
         messages = list(map_ahead(partial(read_message, self.source), offsets, threads))
         if None in messages:

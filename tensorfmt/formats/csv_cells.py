@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.csv_split import CR, SPACE, TAB, Grid
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import read_only
+from tensorfmt.runs import SLACK, copy_bytes
 
 NO_GAPS = np.empty(0, bool)
 

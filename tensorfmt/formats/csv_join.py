@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.csv_head import DELIMITERS
 from tensorfmt.formats.csv_split import CR, LF, SPACE
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import LANES, equal_bits, trailing_zeros
+from tensorfmt.runs import SLACK, copy_bytes
 
 _QUOTE = ord('"')
 _BOM_START = 0xEF

@@ -11,7 +11,6 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.text import scan
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import (
@@ -23,6 +22,7 @@ from tensorfmt.machine import (
     read_only,
     trailing_zeros,
 )
+from tensorfmt.runs import SLACK, copy_bytes
 
 LF, CR, SPACE, TAB = b"\n\r \t"
 # What is wrong with a row. A positive problem is its count of cells.

@@ -14,7 +14,7 @@ from tensorfmt.formats.cutting import sums_between
 from tensorfmt.formats.feature_types import Feature
 from tensorfmt.formats.feature_values import KINDS, Found, Lists
 from tensorfmt.formats.schema import TEXT_TYPES, Form
-from tensorfmt.slots.packing import starts_of
+from tensorfmt.runs import starts_of
 
 Kindless = Literal["refuse", "absent", "empty"]
 # Which lists of values are at fault, the cause for one of them, and the remedy.

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,9 @@ from tensorfmt.formats.framed import FramedOptions, FramedReader, step_bytes
 from tensorfmt.formats.protobuf import Grammar, Spans
 from tensorfmt.formats.schema import Form
 from tensorfmt.limits import MAX_FEATURES
+from tensorfmt.parallel import cached
 from tensorfmt.recordio import Records
-from tensorfmt.slots.packing import starts_of
+from tensorfmt.runs import starts_of
 
 _MOST_CELLS = 1 << 23  # in a block: a feature takes room also in the records that lack it
 _STATE = "State the ones to read with the option `features`"
@@ -139,7 +139,7 @@ class FeatureReader(FramedReader[ReadOptions, list[Feature]]):
     def _described(self) -> str:
         return f"a protobuf {self.grammar.root}"
 
-    @cached_property
+    @cached
     def _features(self) -> list[Feature]:
         stated = self.options.features
         return self._scanned if stated is None else parse_features(stated, self.dtypes)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
@@ -27,6 +27,7 @@ from tensorfmt.formats.cutting import Cutter
 from tensorfmt.formats.nesting import Nesting, nulls_of
 from tensorfmt.formats.recordio import RAW_SCHEMA
 from tensorfmt.formats.slot_specs import without_nulls
+from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, ChunkWriter, Records, read_chunks
 from tensorfmt.settings import Settings
 
@@ -72,7 +73,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
         """Those that a scan depends on."""
         return self.source.file
 
-    @cached_property
+    @cached
     def _scanned(self) -> ScanT:
         large = self.source.size >= _WORTH_REMEMBERING
         held: list[ScanT] = scans((self.dialect, self._files(), self.options)) if large else []
@@ -80,7 +81,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
             held.append(self._scan())
         return held[0]
 
-    @cached_property
+    @cached
     def schema(self) -> pa.Schema:
         return RAW_SCHEMA if self.options.raw else self._sample_schema()
 
@@ -118,10 +119,6 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
                 used = chunk.size if chunk.compression == "none" else stream.tell()
                 return len(chunk.records) * source.size // used
         return 0
-
-
-def is_raw(schema: pa.Schema) -> bool:
-    return bool((schema.names, schema.types) == (RAW_SCHEMA.names, RAW_SCHEMA.types))
 
 
 def check_names(names: Sequence[str]) -> None:

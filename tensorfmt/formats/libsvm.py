@@ -24,8 +24,8 @@ from tensorfmt.formats.slot_specs import one_a_row
 from tensorfmt.formats.text.tokens import Tokens, cut_at_colon, parse_spans, select
 from tensorfmt.formats.token_files import TokenReader, no_number, number_dtype, token_faults
 from tensorfmt.parallel import cached
+from tensorfmt.runs import starts_of
 from tensorfmt.settings import Settings
-from tensorfmt.slots.packing import starts_of
 
 _QID = np.frombuffer(b"qid:", np.uint8)
 _INT64 = np.dtype(np.int64)

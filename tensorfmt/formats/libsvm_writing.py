@@ -14,9 +14,9 @@ from tensorfmt.formats.slot_specs import without_nulls
 from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.formats.token_files import steps_to_write
+from tensorfmt.runs import starts_of
 from tensorfmt.settings import Settings
 from tensorfmt.slots.header import SlotType
-from tensorfmt.slots.packing import starts_of
 from tensorfmt.slots.samples import Form, form_of, ids_outside
 
 _MOST_IDS = 2**63 - 2

@@ -6,7 +6,6 @@ the ``.idx`` file, and ``mxnet_faces`` the records of InsightFace's files that a
 
 import math
 from collections.abc import Hashable, Iterator
-from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,10 +21,11 @@ from tensorfmt.formats.framed import FramedOptions, FramedReader
 from tensorfmt.formats.mxnet_faces import Ranges, range_records
 from tensorfmt.formats.mxnet_header import Headers
 from tensorfmt.formats.mxnet_index import Index, index_of, joined_integers
-from tensorfmt.formats.scatter import gather, gather_binary
 from tensorfmt.formats.schema import Form
 from tensorfmt.limits import MAX_RECORD_BYTES
+from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, Records
+from tensorfmt.runs import gather, gather_binary
 
 _FLOAT32 = np.dtype(np.float32)
 _MOST_BLOCK_BYTES = 64 << 20  # a bad row takes the room of a good one, however short it is
@@ -66,7 +66,7 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
     dialect = "mxnet"
     disagreement = "State their number of labels with the option `labels`; -1 allows any"
 
-    @cached_property
+    @cached
     def _index_file(self) -> storage.File | None:
         return index_of(self.source.url) if self.options.index else None
 
@@ -95,7 +95,7 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
             _one_count(counts | ({2} if ranges and not insightface else set())), insightface
         )
 
-    @cached_property
+    @cached
     def _contents(self) -> _Contents:
         labels, layout = self.options.labels, self.options.layout
         return _Contents(
@@ -107,7 +107,7 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
     def _label_shape(self) -> Shape:
         return (self._contents.labels,) if self._contents.labels else ()
 
-    @cached_property
+    @cached
     def _tensor(self) -> tuple[DType, Shape] | None:
         """The payload's type, unless it stays bytes."""
         name, shape = self.options.dtype, self.options.shape
@@ -134,9 +134,8 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
 
     def _sample_blocks(self, start: Mark) -> Iterator[Block]:
         row_bytes = 4 * abs(self._contents.labels)
-        row_bytes += (
-            self._tensor[0].itemsize * abs(math.prod(self._tensor[1])) if self._tensor else 0
-        )
+        if self._tensor:
+            row_bytes += self._tensor[0].itemsize * abs(math.prod(self._tensor[1]))
         step = _MOST_BLOCK_BYTES // max(row_bytes, 1) + 1
         for chunk in self._chunks(start.offset):
             for first in range(0, len(chunk.records), step):

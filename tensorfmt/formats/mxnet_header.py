@@ -10,8 +10,8 @@ bytes   field
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.formats.scatter import gather
 from tensorfmt.recordio.records import PREFIX, Records
+from tensorfmt.runs import gather
 
 HEADER = np.dtype([("labels", "<u4"), ("label", "<f4"), ("id", "<u8"), ("id2", "<u8")])
 LABEL_BYTES = 4

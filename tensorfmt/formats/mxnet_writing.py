@@ -10,17 +10,11 @@ from tensorfmt import columns, storage
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.base import Rows, Target
-from tensorfmt.formats.framed import (
-    Step,
-    check_names,
-    is_raw,
-    label_of,
-    value_offsets,
-    write_records,
-)
+from tensorfmt.formats.framed import Step, check_names, label_of, value_offsets, write_records
 from tensorfmt.formats.mxnet_header import HEADER
 from tensorfmt.formats.mxnet_index import index_url, write_lines
 from tensorfmt.formats.nesting import Nesting
+from tensorfmt.formats.recordio import is_raw
 from tensorfmt.formats.scatter import Piece, between, joined, records_of
 from tensorfmt.formats.schema import TEXT_TYPES, describe, form_of
 from tensorfmt.formats.slot_specs import without_nulls

@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import IO, Any, cast
 
 import numpy as np
@@ -25,6 +25,7 @@ from tensorfmt.formats.packed_columns import PackedColumnsReader, PackedOptions
 from tensorfmt.formats.packed_writing import WholeTensor, check_dtypes, whole_tensors
 from tensorfmt.formats.tensor_writing import layout_of
 from tensorfmt.limits import MAX_RANK
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
 _HEAD_BYTES = 10_012  # NumPy refuses a longer header
@@ -60,7 +61,7 @@ class NpyReader(PackedColumnsReader):
         with self._archive() as archive, archive.open(member) as stream:
             yield stream
 
-    @cached_property
+    @cached
     def _members(self) -> dict[str, zipfile.ZipInfo]:
         with self._archive() as archive:
             listed = archive.infolist()

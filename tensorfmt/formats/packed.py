@@ -11,8 +11,8 @@ import numpy as np
 from tensorfmt import columns, storage
 from tensorfmt.columns import Array, DType, Shape
 from tensorfmt.errors import DamagedError
-from tensorfmt.formats.packed_writing import Spool
 from tensorfmt.formats.rml_bin import BinaryReader
+from tensorfmt.formats.spool import Spool
 from tensorfmt.formats.tensor import Run, Stored, TensorOptions
 
 _BAND_BYTES = 30_000_000  # not a power of two, whose strides would all share a few cache lines

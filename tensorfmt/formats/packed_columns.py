@@ -40,10 +40,8 @@ class _Column:
             if offsets[-1] != self.rows:
                 cause = f"a level of the LoD ends at {offsets[-1]}, not at {self.rows}"
                 raise DataError(cause, path=url, remedy="Copy the file again, or correct `shape`")
-            self.field, self.rows = (
-                self.field.with_type(pa.list_(self.field.type)),
-                len(offsets) - 1,
-            )
+            self.field = self.field.with_type(pa.list_(self.field.type))
+            self.rows = len(offsets) - 1
 
     def _below(self, row: int) -> list[int]:
         """What lies before a row: so many lists of each level, and last so many tensor rows."""

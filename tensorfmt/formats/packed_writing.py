@@ -1,9 +1,8 @@
 """Columns as whole tensors, one after another, for formats that state each one's size first."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,34 +13,10 @@ from tensorfmt.errors import DataError
 from tensorfmt.formats.base import Rows
 from tensorfmt.formats.schema import describe, form_of
 from tensorfmt.formats.slot_specs import without_nulls
+from tensorfmt.formats.spool import Spool
 from tensorfmt.formats.tensor_writing import flat_chunks, layout_of, whole_shape
-from tensorfmt.storage.failures import explained
 
 WHOLE = {b"whole": b"1"}  # the metadata of a column whose one row is a whole tensor
-
-
-class Spool:
-    """A temporary file of arrays."""
-
-    def __enter__(self) -> Self:
-        with explained(tempfile.gettempdir(), "write"):
-            self.file = tempfile.TemporaryFile(prefix="tensorfmt-")
-        return self
-
-    def __exit__(self, *failure: object) -> None:
-        self.file.close()
-
-    def add(self, values: Array) -> tuple[int, int]:
-        with explained(tempfile.gettempdir(), "write"):
-            extent = self.file.tell(), self.file.write(values.view(np.uint8).data)
-            self.file.flush()
-        return extent
-
-    def replay(self, extents: Iterable[tuple[int, int]]) -> Iterator[Array]:
-        for offset, size in extents:
-            self.file.seek(offset)
-            self.file.readinto((data := columns.empty(size)).data)
-            yield data
 
 
 class Level(NamedTuple):

@@ -37,8 +37,8 @@ from tensorfmt.formats.token_files import (
 )
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import read_only
+from tensorfmt.runs import starts_of
 from tensorfmt.settings import Settings
-from tensorfmt.slots.packing import starts_of
 
 Order = Literal["slot:value", "value:slot"]
 

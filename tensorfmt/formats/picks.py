@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, no_rows
 from tensorfmt.errors import DataError, UsageError, excerpt, suggest
 from tensorfmt.formats.base import Block, Fault, Pick
 from tensorfmt.formats.casts import cast_column
@@ -47,11 +47,6 @@ def positions(pick: Pick, names: Sequence[str], url: str) -> list[range]:
             run = range(runs.pop().start, run.stop)
         runs.append(run)
     return runs
-
-
-def no_rows(schema: pa.Schema) -> pa.RecordBatch:
-    arrays = [pa.nulls(0, field.type) for field in schema]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 class Picker:

@@ -6,7 +6,6 @@ library then judges that record and writes it out again in the plain form.
 """
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,10 +13,11 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.scatter import gather, gather_binary, int64s
 from tensorfmt.jit import bare_kernel
 from tensorfmt.machine import load_u32, read_only
+from tensorfmt.parallel import cached
 from tensorfmt.recordio.records import PREFIX, Records
+from tensorfmt.runs import gather, gather_binary, int64s
 
 T = TypeVar("T")
 
@@ -184,7 +184,7 @@ class Grammar:
     def __init__(self, messages: Mapping[str, Mapping[int, str]]) -> None:
         self._messages, self.root = messages, next(iter(messages))
 
-    @cached_property
+    @cached
     def _message(self) -> Any:
         from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 

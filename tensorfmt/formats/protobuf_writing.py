@@ -7,27 +7,10 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.nesting import nulls_of
 from tensorfmt.formats.protobuf import DELIMITED
-from tensorfmt.formats.scatter import Piece, between, constant, grouped, int64s, joined
-from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.slots.packing import starts_of
-
-
-@bare_inline
-def _varint_size(value: int) -> int:
-    size = 10 if value < 0 else 1
-    for bits in range(7, 63, 7):
-        size += value >> bits > 0
-    return size
-
-
-@bare_inline
-def _put_varint(out: Array, at: int, value: int) -> int:
-    rest = np.uint64(value)
-    while rest >= 0x80:
-        out[np.uint64(at)] = rest | np.uint64(0x80)
-        rest, at = rest >> np.uint64(7), at + 1
-    out[np.uint64(at)] = rest
-    return at + 1
+from tensorfmt.formats.scatter import Piece, between, constant, grouped, joined
+from tensorfmt.jit import bare_kernel
+from tensorfmt.runs import int64s, starts_of
+from tensorfmt.varints import put_varint, varint_size
 
 
 @bare_kernel
@@ -35,7 +18,7 @@ def _size_varints(values: Array, offsets: Array, sizes: Array) -> None:
     for i in range(len(sizes)):
         size = 0
         for k in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
-            size += _varint_size(values[k])
+            size += varint_size(values[k])
         sizes[i] = size
 
 
@@ -44,13 +27,13 @@ def _put_varints(out: Array, starts: Array, values: Array, offsets: Array) -> No
     for i in range(len(starts)):
         at = starts[i]
         for k in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
-            at = _put_varint(out, at, values[k])
+            at = put_varint(out, at, values[k])
 
 
 @bare_kernel
 def _size_fields(inner: Array, least: int, sizes: Array) -> None:
     for i in range(len(inner)):
-        sizes[i] = 1 + _varint_size(inner[i]) + inner[i] if inner[i] >= least else 0
+        sizes[i] = 1 + varint_size(inner[i]) + inner[i] if inner[i] >= least else 0
 
 
 @bare_kernel
@@ -59,7 +42,7 @@ def _put_heads(out: Array, starts: Array, tag: int, inner: Array, least: int, en
         ends[i] = starts[i]
         if inner[i] >= least:
             out[starts[i]] = tag
-            ends[i] = _put_varint(out, starts[i] + 1, inner[i])
+            ends[i] = put_varint(out, starts[i] + 1, inner[i])
 
 
 def _varints(values: Array, offsets: Array) -> Piece:

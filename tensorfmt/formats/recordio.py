@@ -6,7 +6,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
@@ -29,7 +28,7 @@ from tensorfmt.formats.base import (
 from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.formats.samples_pickled import PickledLayout
-from tensorfmt.parallel import cores
+from tensorfmt.parallel import cached, cores
 from tensorfmt.recordio import ChunkWriter, Loss, Records, SalvageReport, read_chunks
 from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, Header
 from tensorfmt.recordio.dialect import HEAD_BYTES, cut
@@ -41,6 +40,10 @@ from tensorfmt.settings import ByteSize, Settings
 RAW_SCHEMA = columns.schema_of({"record": pa.binary()})
 
 
+def is_raw(schema: pa.Schema) -> bool:
+    return bool((schema.names, schema.types) == (RAW_SCHEMA.names, RAW_SCHEMA.types))
+
+
 class ReadOptions(Settings):
     pickled: bool = False
     raw: bool = False  # ignore any schema
@@ -50,12 +53,12 @@ class RecordIOReader(Reader[ReadOptions]):
     splittable = True
     expansion = 4.0
 
-    @cached_property
+    @cached
     def _description(self) -> samples_files.Description | None:
         ignored = self.options.raw or self.options.pickled
         return None if ignored else samples_files.description_of(self.source)
 
-    @cached_property
+    @cached
     def _pickled(self) -> PickledLayout:
         numbers = count()
         samples = (self._load(r, next(numbers)) for run in self._runs(0) for r in run.to_list())
@@ -107,7 +110,7 @@ class RecordIOReader(Reader[ReadOptions]):
     def known_rows(self) -> int | None:
         return self._description.rows if self._description else None
 
-    @cached_property
+    @cached
     def _is_chunked(self) -> bool:
         """The other dialects have formats of their own, and are read here only as bytes."""
         return MAGIC.startswith(self.source.read(0, len(MAGIC)))
@@ -161,8 +164,7 @@ class _HeadKeeper:
 
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
-    is_raw = (rows.schema.names, rows.schema.types) == (RAW_SCHEMA.names, RAW_SCHEMA.types)
-    codec = None if is_raw else SampleCodec(rows.schema)
+    codec = None if is_raw(rows.schema) else SampleCodec(rows.schema)
     companion_url = target.url + samples_files.SUFFIX
     if codec:
         companion = target.beside(companion_url)

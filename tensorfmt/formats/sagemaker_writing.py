@@ -13,15 +13,9 @@ from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats import protobuf_writing as wire
 from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.casts import is_integer
-from tensorfmt.formats.framed import (
-    Step,
-    check_names,
-    is_raw,
-    label_of,
-    value_offsets,
-    write_records,
-)
+from tensorfmt.formats.framed import Step, check_names, label_of, value_offsets, write_records
 from tensorfmt.formats.nesting import Nesting, nulls_of
+from tensorfmt.formats.recordio import is_raw
 from tensorfmt.formats.scatter import Piece, joined, records_of
 from tensorfmt.formats.schema import TEXT_TYPES, describe, form_of
 from tensorfmt.recordio import ChunkWriter, Records

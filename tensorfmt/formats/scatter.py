@@ -1,40 +1,14 @@
-"""Takes runs of bytes out of many records at once, and puts many records together from pieces."""
+"""Puts many records together from pieces."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.jit import bare_kernel
-from tensorfmt.machine import copy, read_only
 from tensorfmt.recordio.records import PREFIX, Records, check_record_size
-from tensorfmt.slots.packing import starts_of
-
-
-def int64s(values: Array) -> Array:
-    """Integers as every kernel takes them, so that it compiles once."""
-    return read_only(np.ascontiguousarray(values, np.int64))
-
-
-@bare_kernel
-def _copy_runs(out: Array, to: Array, data: Array, starts: Array, sizes: Array) -> None:
-    for i in range(len(sizes)):
-        copy(out, to[i], data, starts[i], sizes[i])
-
-
-def gather(data: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
-    """Runs that the caller knows to lie in ``data``, end to end: their bounds and their bytes."""
-    bounds = starts_of(sizes)
-    out = columns.empty(int(bounds[-1]))
-    _copy_runs(out, read_only(bounds), read_only(data), int64s(starts), int64s(sizes))
-    return bounds, out
-
-
-def gather_binary(data: Array, starts: Array, sizes: Array) -> pa.Array:
-    return columns.from_text_buffers(*gather(data, starts, sizes), pa.binary())
+from tensorfmt.runs import copy_runs, int64s, starts_of
 
 
 class Piece(NamedTuple):
@@ -46,9 +20,8 @@ class Piece(NamedTuple):
 
 def runs(data: Array, starts: Array, sizes: Array) -> Piece:
     """``starts`` and ``sizes`` count bytes, whatever the type of ``data``."""
-    data = read_only(np.ascontiguousarray(data).reshape(-1).view(np.uint8))
-    starts, sizes = int64s(starts), int64s(sizes)
-    return Piece(sizes, lambda out, at: _copy_runs(out, int64s(at), data, starts, sizes))
+    data, sizes = np.ascontiguousarray(data).reshape(-1).view(np.uint8), int64s(sizes)
+    return Piece(sizes, lambda out, at: copy_runs(out, at, data, starts, sizes))
 
 
 def between(values: Array, offsets: Array) -> Piece:

@@ -16,7 +16,6 @@ from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.cutting import Cutter
 from tensorfmt.parallel import map_ahead
 from tensorfmt.settings import ByteSize, Settings
-from tensorfmt.storage.store import CONCURRENT_REQUESTS
 
 MOST_PARTS = 100_000  # past five digits, names would sort out of order
 _TRIAL_BYTES = 1 << 20
@@ -110,7 +109,7 @@ def _swap_in(staging: str, folder: str, names: Sequence[str], old: Sequence[str]
     """Old and new parts are never there together, and a failure puts the old ones back."""
     kept = [(url, storage.join(staging, "old-" + url.rpartition("/")[2])) for url in old]
     new = [(storage.join(folder, name), storage.join(staging, name)) for name in names]
-    threads = 1 if storage.is_local(folder) else CONCURRENT_REQUESTS
+    threads = storage.requests_at_once(folder)
 
     def replace(going: Sequence[tuple[str, str]], coming: Sequence[tuple[str, str]]) -> None:
         list(map_ahead(storage.remove, [url for url, _ in going], threads))

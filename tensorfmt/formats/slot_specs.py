@@ -127,10 +127,8 @@ def _dim(field: pa.Field, spec: SlotSpec) -> int:
     if spec.dim is None and spec.type == SlotType.STRING:
         return 1
     if spec.dim is None:
-        cause, remedy = (
-            f"this {spec.kind} slot needs a dim",
-            f"State dim, one above any id (in convert: --write slots={spec.name}:{spec.kind}:N)",
-        )
+        cause = f"this {spec.kind} slot needs a dim"
+        remedy = f"State dim, above any id (in convert: --write slots={spec.name}:{spec.kind}:N)"
     elif not 0 <= spec.dim <= MAX_DIM:
         cause = f"dim is {spec.dim}, and a slot holds ids from 0 to {MAX_DIM - 1:,}"
         remedy = "Narrow the ids with hash or vocab, or use the multislot format"

@@ -25,8 +25,8 @@ from tensorfmt.formats.token_files import (
 from tensorfmt.jit import bare_kernel
 from tensorfmt.limits import MAX_LINE_BYTES
 from tensorfmt.parallel import cached
+from tensorfmt.runs import starts_of
 from tensorfmt.settings import Settings
-from tensorfmt.slots.packing import starts_of
 
 STATE_SLOTS = 'State them, like slots="ids:uint64,x:float32:13,label:int64:1"'
 _MINUS, _ZERO = b"-0"

@@ -1,12 +1,9 @@
 """What all tensor formats share when writing: rows of one column become a flat run of values."""
 
-import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
@@ -14,8 +11,8 @@ from tensorfmt.columns import Array, DType, Shape
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import Rows
 from tensorfmt.formats.schema import describe
+from tensorfmt.formats.spool import Spool
 from tensorfmt.formats.tensor import RANK_0
-from tensorfmt.storage.failures import explained
 
 CHUNK_VALUES = 1 << 17
 
@@ -82,22 +79,14 @@ def flat_chunks(rows: Rows) -> Iterator[Array]:
 @contextmanager
 def shaped_tensor(rows: Rows) -> Iterator[Tensor]:
     """For formats whose shape comes first. Uncounted rows wait in a temporary file."""
-    dtype, row_shape = layout_of(rows.schema)
+    dtype, _ = layout_of(rows.schema)
     if rows.count is not None:
         yield Tensor(dtype, whole_shape(rows.schema, rows.count), flat_chunks(rows))
         return
-    with tempfile.TemporaryFile(prefix="tensorfmt-") as spool:
-        count = 0
+    with Spool() as spool:
+        count, extents = 0, list[tuple[int, int]]()
         for values in arrays_of(rows):
             count += len(values)
-            with explained(tempfile.gettempdir(), "write"):
-                spool.writelines(chunk.view(np.uint8).data for chunk in _chunks(values))
-                spool.flush()
-        chunks = _replay(spool, dtype, count * math.prod(row_shape))
+            extents += map(spool.add, _chunks(values))
+        chunks = (data.view(dtype) for data in spool.replay(extents))
         yield Tensor(dtype, whole_shape(rows.schema, count), chunks)
-
-
-def _replay(spool: IO[bytes], dtype: DType, count: int) -> Iterator[Array]:
-    spool.seek(0)
-    for _ in range(0, count, CHUNK_VALUES):
-        yield np.frombuffer(spool.read(CHUNK_VALUES * dtype.itemsize), dtype)

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
+from tensorfmt.columns import no_rows
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats import protobuf_writing as wire
 from tensorfmt.formats.base import Format, Rows, Target
@@ -23,10 +24,10 @@ from tensorfmt.formats.casts import is_integer
 from tensorfmt.formats.feature_types import KINDLESS, STEPS
 from tensorfmt.formats.feature_values import Found, Key, Lists, by_name, kinds_of
 from tensorfmt.formats.features import FeatureReader, ReadOptions
-from tensorfmt.formats.framed import Step, check_names, is_raw, value_offsets, write_records
+from tensorfmt.formats.framed import Step, check_names, value_offsets, write_records
 from tensorfmt.formats.nesting import Nesting, keep_nulls
-from tensorfmt.formats.picks import no_rows
 from tensorfmt.formats.protobuf import Grammar, Spans
+from tensorfmt.formats.recordio import is_raw
 from tensorfmt.formats.scatter import Piece, constant, grouped, joined, records_of
 from tensorfmt.formats.schema import TEXT_TYPES, describe, form_of
 from tensorfmt.recordio import HEAD_BYTES, ChunkWriter, Records

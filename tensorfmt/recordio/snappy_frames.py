@@ -14,7 +14,7 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
+from tensorfmt.jit import bare_kernel, inline, kernel
 from tensorfmt.machine import copy, load_u32, read_only, store_u32
 from tensorfmt.recordio import snappy_words
 from tensorfmt.recordio.checksums import crc32c_between, masked
@@ -27,6 +27,7 @@ from tensorfmt.recordio.compression import (
     snappy_bound,
 )
 from tensorfmt.recordio.dialect import Scratch
+from tensorfmt.varints import put_varint
 
 _OPENING = b"\xff\x06\0\0sNaPpY"
 _FIRST = len(_OPENING)
@@ -101,13 +102,10 @@ def _unstore(stored: Array, plain: Array) -> bool:
     return True
 
 
-@kernel
+@bare_kernel
 def _splice(stored: Array, size: int, block: Array) -> int:
     """Join surveyed frames as one raw block of ``size`` plain bytes, which is never longer."""
-    at, to = _FIRST, 0
-    while size >= 128:
-        block[to], size, to = size & 127 | 128, size >> 7, to + 1
-    block[to], to = size, to + 1
+    at, to = _FIRST, put_varint(block, 0, size)
     while at < len(stored):
         kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
         at += _HEADER

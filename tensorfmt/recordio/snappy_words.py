@@ -14,6 +14,7 @@ import numpy as np
 from tensorfmt.columns import Array
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import Int, choose, load_u32, store, store_u32
+from tensorfmt.varints import put_varint
 
 BLOCK_BYTES = 1 << 16
 _HASH_BITS = 13
@@ -79,11 +80,7 @@ def _make_tags(tags: Array, count: int, ends: Array, sizes: Array) -> None:
 @bare_inline
 def _pack_block(plain: Array, out: Array, end: int, work: _Work) -> int:
     seen, tags, ends, sizes = work
-    size = len(plain)
-    while size >= 128:
-        out[end], size, end = size & 127 | 128, size >> 7, end + 1
-    out[end], end = size, end + 1
-    count = len(plain) // 4
+    end, count = put_varint(out, end, len(plain)), len(plain) // 4
     _find_distances(plain, seen, tags)
     _find_ends(tags, count, ends)
     _make_tags(tags, count, ends, sizes)

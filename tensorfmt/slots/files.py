@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tensorfmt import storage
+from tensorfmt.columns import no_rows
 from tensorfmt.errors import DamagedError
 from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, decode_chunk, read_chunks
@@ -50,10 +51,6 @@ def located(chunk: Chunk, url: str) -> Iterator[None]:
     except BadBatchError as bad:
         cause = f"{bad.cause}, at byte {bad.offset:,} of this chunk's batch {bad.batch}"
         raise DamagedError(cause, path=url, offset=chunk.offset, remedy=bad.remedy) from None
-
-
-def no_rows(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(0, type_) for type_ in schema.types], schema=schema)
 
 
 class Outline(NamedTuple):

@@ -13,10 +13,9 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.errors import DataError
-from tensorfmt.jit import kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
-from tensorfmt.machine import copy, read_only
 from tensorfmt.recordio.records import PREFIX, Records
+from tensorfmt.runs import copy_runs, starts_of
 from tensorfmt.slots.header import Header, Slot, SlotType
 from tensorfmt.slots.samples import Level, Samples, offsets_of
 
@@ -30,20 +29,6 @@ class _Piece(NamedTuple):
     items: Array | int  # of all batches in turn; or one word or row (2-d) that all of them repeat
     shares: Shares = 1
     dtype: DType = WORD
-
-
-@kernel
-def copy_runs(target: Array, to: Array, source: Array, at: Array, sizes: Array) -> None:
-    """The caller vouches that every run lies within both arrays."""
-    for i in range(len(sizes)):
-        copy(target, to[i], source, at[i], sizes[i])
-
-
-def starts_of(sizes: Array) -> Array:
-    """Where runs of these sizes start when they are laid end to end, and where the last ends."""
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
 
 
 def _descend(level: Level, shares: Shares) -> Shares:
@@ -121,7 +106,7 @@ def _deal(pieces: Sequence[_Piece], data: Array, starts: Array) -> None:
         repeated = isinstance(items, int) or items.ndim == 2
         at = np.zeros(count, np.int64) if repeated else starts_of(sizes)
         source = np.ascontiguousarray(items, dtype).reshape(-1).view(np.uint8)
-        copy_runs(data, to, read_only(source), at, sizes)
+        copy_runs(data, to, source, at, sizes)
         to += sizes
 
 

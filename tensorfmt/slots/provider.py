@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import storage
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, no_rows
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.parallel import cached
 from tensorfmt.slots.batch import END_MARKER
-from tensorfmt.slots.files import BatchFile, no_rows
+from tensorfmt.slots.files import BatchFile
 from tensorfmt.slots.header import encode_header
 from tensorfmt.slots.packing import pack
 from tensorfmt.slots.samples import take_apart

@@ -77,10 +77,8 @@ def from_arrow(header: Header, rows: pa.RecordBatch) -> Batch:
     parts, depth = [], 2
     for field, column, slot in zip(rows.schema, rows.columns, header.slots, strict=True):
         depth = depth_in(field, slot.type, depth)
-        other_width = slot.type == SlotType.DENSE and form_of(field.type, slot.type) != (
-            depth,
-            slot.dim,
-        )
+        form = form_of(field.type, slot.type)
+        other_width = slot.type == SlotType.DENSE and form != (depth, slot.dim)
         if other_width or (depth and not header.has_sequences):
             cause = f"{field.type} does not fit the header's dim or sequence flag"
             raise UsageError(cause, place=field.name, remedy="Correct the header")

@@ -8,9 +8,10 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.recordio.records import Records
+from tensorfmt.runs import gather, starts_of
 from tensorfmt.slots.batch import strings_of
 from tensorfmt.slots.header import Header, Slot, SlotType
-from tensorfmt.slots.packing import BYTE, FLOAT, WORD, copy_runs, starts_of
+from tensorfmt.slots.packing import BYTE, FLOAT, WORD
 from tensorfmt.slots.scan import (
     AT,
     BY_SLOT,
@@ -44,11 +45,7 @@ def schema_of(header: Header, nested: Sequence[bool]) -> pa.Schema:
 
 
 def _gather(data: Array, at: Array, counts: Array, dtype: DType = WORD) -> Array:
-    sizes = counts * dtype.itemsize
-    to = starts_of(sizes)
-    joined = columns.empty(int(to[-1]))
-    copy_runs(joined, to, data, np.ascontiguousarray(at), sizes)
-    return joined.view(dtype)
+    return gather(data, at, counts * dtype.itemsize)[1].view(dtype)
 
 
 def _offsets(data: Array, part: Array, totals: Array) -> Array:

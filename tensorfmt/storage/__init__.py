@@ -10,16 +10,16 @@ from tensorfmt.storage.operations import (
     remove,
     remove_files,
     remove_folder,
+    requests_at_once,
     stat,
     update,
 )
 from tensorfmt.storage.reading import Input, open_input, open_inputs
-from tensorfmt.storage.store import CONCURRENT_REQUESTS, Bytes, File
+from tensorfmt.storage.store import Bytes, File
 from tensorfmt.storage.urls import Location, is_local, join, normalize, parent, real
 from tensorfmt.storage.writing import Sink, create, gzipped, refuse_existing, write_bytes
 
 __all__ = [
-    "CONCURRENT_REQUESTS",
     "Bytes",
     "File",
     "Input",
@@ -47,6 +47,7 @@ __all__ = [
     "remove",
     "remove_files",
     "remove_folder",
+    "requests_at_once",
     "stat",
     "update",
     "write_bytes",

@@ -5,7 +5,13 @@ from collections.abc import Callable, Sequence
 from tensorfmt.errors import NotFoundError
 from tensorfmt.storage.connect import store_of
 from tensorfmt.storage.failures import explained
-from tensorfmt.storage.store import File
+from tensorfmt.storage.store import CONCURRENT_REQUESTS, File
+from tensorfmt.storage.urls import is_local
+
+
+def requests_at_once(url: str) -> int:
+    """How many small requests are worth making side by side."""
+    return 1 if is_local(url) else CONCURRENT_REQUESTS
 
 
 def stat(url: str) -> File:

@@ -129,7 +129,7 @@ def _action(job: Job, shards: Done | None) -> str:
 
 
 def _actions(job: Job, units: Sequence[Unit]) -> list[str]:
-    threads = 1 if storage.is_local(job.folder) else storage.CONCURRENT_REQUESTS
+    threads = storage.requests_at_once(job.folder)
 
     def of_each(keys: Iterable[str]) -> list[str]:
         return list(map_ahead(lambda key: _action(job, _recorded(job, key)), keys, threads))

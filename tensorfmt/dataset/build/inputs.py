@@ -150,7 +150,7 @@ def require_unchanged(files: Sequence[storage.File]) -> None:
         except NotFoundError:
             return None
 
-    threads = storage.CONCURRENT_REQUESTS if files[1:] and not storage.is_local(files[0].url) else 1
+    threads = storage.requests_at_once(files[0].url) if files[1:] else 1
     for file, fingerprint in zip(files, map_ahead(now, files, threads), strict=True):
         if fingerprint != file.fingerprint:
             remedy = "Build again once it is complete"

@@ -117,8 +117,7 @@ class Draft:
         wanted = inventory.sources
         if not self._spec.pairs_by_order:
             pairs = pair_by_name(inventory.sources)
-            remote = not storage.is_local(pairs[0][0].file.url)
-            threads = storage.CONCURRENT_REQUESTS if remote else 1
+            threads = storage.requests_at_once(pairs[0][0].file.url)
             self._groups = list(map_ahead(self._estimate, pairs, threads))
             ranged = [group.piece for group in self._groups if self._wants_ranges(group)]
             wanted = [[piece[n][0].input for piece in ranged] for n in range(len(wanted))]
@@ -140,9 +139,8 @@ class Draft:
         largest = sizes.index(max(sizes))
         key = self._key("estimate", largest, pair[largest].file)
         if key not in self._known:
-            self._known[key] = (
-                sources[largest].open(storage.Input(pair[largest].file)).estimate_rows()
-            )
+            reader = sources[largest].open(storage.Input(pair[largest].file))
+            self._known[key] = reader.estimate_rows()
         rows = self._facts[key] = self._known[key]
         return Group(piece, split, self._weigh(rows, sum(sizes)), rows)
 
@@ -159,17 +157,13 @@ class Draft:
         return not source.gzipped and self.recipe.sources[largest].open(source).splittable
 
     def _countings(self) -> Iterator[Counting]:
-        for number, (source, inputs) in enumerate(
-            zip(self.recipe.sources, self._wanted, strict=True)
-        ):
-            files = [
-                i.file for i in inputs if self._key("survey", number, i.file) not in self._known
-            ]
+        for number, inputs in enumerate(self._wanted):
+            source = self.recipe.sources[number]
+            files = [] if source.per_file else [entry.file for entry in inputs]
+            files = [file for file in files if self._key("survey", number, file) not in self._known]
             passed = itertools.accumulate(max(file.size, TINY_BYTES) for file in files)
             shares = zip(files, (total // SURVEY_TASK_BYTES for total in passed), strict=True)
-            for _, share in itertools.groupby(
-                shares if not source.per_file else (), lambda s: s[1]
-            ):
+            for _, share in itertools.groupby(shares, lambda s: s[1]):
                 yield Counting(source, [file for file, _ in share], self._size)
 
     def finish(self, counted: Sequence[Sequence[Survey]]) -> Plan:

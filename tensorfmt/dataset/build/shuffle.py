@@ -158,7 +158,7 @@ def mix(job: Job, wanted: Mix) -> Done | None:
 
 def _in_key_order(job: Job, wanted: Mix) -> Iterator[Records]:
     layout = job.run.layout
-    threads = 1 if storage.is_local(layout.root) else storage.CONCURRENT_REQUESTS
+    threads = storage.requests_at_once(layout.root)
 
     def open_staged(run: Staged) -> tuple[storage.Input, Array]:
         try:

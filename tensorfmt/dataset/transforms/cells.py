@@ -11,10 +11,10 @@ from tensorfmt.columns import Array
 from tensorfmt.dataset.transforms.step import Context
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.casts import cast_column
-from tensorfmt.formats.csv_copy import SLACK, copy_bytes
 from tensorfmt.formats.nesting import Nesting, keep_nulls
 from tensorfmt.jit import bare_inline, bare_kernel
 from tensorfmt.machine import LANES, Int, equal_bits, trailing_zeros
+from tensorfmt.runs import SLACK, copy_bytes
 
 _NOT_UTF8 = b"\xff"
 _ONE = np.uint64(1)

@@ -10,7 +10,7 @@ from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.formats.text.write import Text
 from tensorfmt.jit import bare_kernel
 from tensorfmt.machine import copy, read_only
-from tensorfmt.slots.packing import starts_of
+from tensorfmt.runs import starts_of
 from tensorfmt.slots.samples import Level
 
 
