@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
 from itertools import islice
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
@@ -72,23 +73,36 @@ class Runs:
     """Many batches to an item, as a loader spends longer on one than the reader on a batch."""
 
     def __init__(self, source: LoaderEpoch, transform: Transform | None) -> None:
-        self._source, self._transform = source, transform or dict
+        self._source, self._transform = source, transform
         self._length = min(max(RUN_BYTES // source.batch_bytes, 1), _LONGEST_RUN)
 
     def of_worker(self, worker: Any) -> Iterator[_Run]:
-        batches = map(self._transform, self._source.of_worker(worker))
+        batches = self._source.of_worker(worker)
+        if self._transform:  # it may give the same buffer each time, or a view that runs backwards
+            batches = map(deepcopy, map(self._transform, batches))
         while run := list(islice(batches, self._length)):
             yield _Run((worker.id if worker else 0, run))
 
-    def batches(self, loader: Iterable[_Run], workers: int) -> Iterator[Batch]:
+
+class Loaded:
+    """A loader's runs as batches of tensors. Like the loader, it can be walked again."""
+
+    def __init__(
+        self, runs: Callable[[], Iterable[_Run]], workers: int, count: int, tensors: Transform
+    ) -> None:
+        self._runs, self._workers, self._count, self._tensors = runs, workers, count, tensors
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Batch]:
         """From the workers in turn, as the loader would give them one by one."""
-        waiting = [deque[Batch]() for _ in range(max(workers, 1))]
-        taken, due = 0, len(self._source.epoch(workers))
-        for run in loader:
+        waiting, taken = [deque[Batch]() for _ in range(max(self._workers, 1))], 0
+        for run in self._runs():
             waiting[run.worker] += run.batches
             while turn := waiting[taken % len(waiting)]:
-                yield turn.popleft()
+                yield self._tensors(turn.popleft())
                 taken += 1
-        if taken != due:
-            cause = f"the loader ended after {taken:,} of {due:,} batches"
+        if taken != self._count:
+            cause = f"the loader ended after {taken:,} of {self._count:,} batches"
             raise Error(cause, remedy="See what its workers printed")

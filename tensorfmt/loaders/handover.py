@@ -16,21 +16,25 @@ from typing import Any
 
 import numpy as np
 
+from tensorfmt.errors import UsageError
+
 MOST_SLOTS = 16  # if the trainer keeps more than this, the rest goes through the pipe
 SMALL_BYTES = 32 << 10  # these are copied, so that keeping a batch's labels keeps no slot
 _ALIGNMENT = 64
-_FREE, _LENT = b"\0", b"\1"
+_DESCRIPTORS = "/proc/self/fd"
+_FREE, _LENT, _SPENT = b"\0", b"\1", b"\2"
 
 
 class _Slot:
     def __init__(self) -> None:
         self._descriptor = os.memfd_create("tensorfmt")
+        weakref.finalize(self, os.close, self._descriptor).atexit = False
         self._grow(mmap.PAGESIZE)
 
     def _grow(self, size: int) -> None:
         os.ftruncate(self._descriptor, size)
         self.memory = mmap.mmap(self._descriptor, size)
-        self.name = f"/proc/{os.getpid()}/fd/{self._descriptor}", uuid.uuid4().hex
+        self.name = f"{os.path.realpath(_DESCRIPTORS)}/{self._descriptor}", uuid.uuid4().hex
 
     def lend(self, size: int) -> None:
         if size > len(self.memory):
@@ -40,17 +44,26 @@ class _Slot:
 
 _slots: list[_Slot] = []  # in a worker
 _mapped: dict[str, tuple[str, mmap.mmap]] = {}  # in the trainer, by a slot's name
+_borrowed: set[mmap.mmap] = set()  # in the trainer, since its last fork
 _choosing = threading.Lock()
+os.register_at_fork(before=_borrowed.clear)
 os.register_at_fork(after_in_child=_slots.clear)
 os.register_at_fork(
     before=_choosing.acquire, after_in_parent=_choosing.release, after_in_child=_choosing.release
 )
 
 
+def _can_share() -> bool:
+    """Not without Linux's /proc, nor once a change of user has closed this process's part of it."""
+    is_there = hasattr(os, "memfd_create") and os.path.isdir(_DESCRIPTORS)
+    return is_there and os.stat(_DESCRIPTORS).st_uid == os.geteuid()
+
+
 def _lend(size: int) -> _Slot | None:
     with _choosing:
+        _slots[:] = [slot for slot in _slots if slot.memory[:1] != _SPENT]
         slot = next((slot for slot in _slots if slot.memory[:1] == _FREE), None)
-        if not slot and len(_slots) < MOST_SLOTS and hasattr(os, "memfd_create"):
+        if not slot and len(_slots) < MOST_SLOTS and _can_share():
             _slots.append(slot := _Slot())
         if slot:
             slot.lend(size)
@@ -66,7 +79,10 @@ def send(value: Any, finish: Callable[[Any], Any]) -> tuple[Any, ...]:
             large.append(view)
         return view.nbytes < SMALL_BYTES
 
-    head = pickle.dumps(value, 5, buffer_callback=is_small)
+    try:
+        head = pickle.dumps(value, 5, buffer_callback=is_small)
+    except Exception as failure:  # a queue would drop the item, and the trainer wait for ever
+        return _refuse, (repr(failure),)
     places, end = [], 1
     for view in large:
         start = end + -end % _ALIGNMENT
@@ -77,6 +93,10 @@ def send(value: Any, finish: Callable[[Any], Any]) -> tuple[Any, ...]:
     for view, (start, end) in zip(large, places, strict=True):
         shared[start:end] = view
     return _receive, (slot.name, head, places, finish)
+
+
+def _refuse(failure: str) -> None:
+    raise UsageError(f"a batch cannot leave its worker: {failure}", remedy="Put only arrays in it")
 
 
 def _map(path: str, mark: str) -> mmap.mmap:
@@ -96,10 +116,13 @@ def _receive(
     finish: Callable[[Any], Any],
 ) -> Any:
     shared = np.frombuffer(memory := _map(*name), np.uint8)
-    weakref.finalize(shared, _give_back, memory, os.getpid()).atexit = False
+    _borrowed.add(memory)
+    weakref.finalize(shared, _give_back, memory).atexit = False
     return finish(pickle.loads(head, buffers=[shared[start:end] for start, end in places]))
 
 
-def _give_back(memory: mmap.mmap, borrower: int) -> None:
-    if os.getpid() == borrower:  # a fork drops only its own copies of the arrays
-        memory[:1] = _FREE
+def _give_back(memory: mmap.mmap) -> None:
+    """After a fork the other process may still hold the arrays, so the slot is never used again."""
+    is_ours_alone = memory in _borrowed
+    _borrowed.discard(memory)
+    memory[:1] = _FREE if is_ours_alone else _SPENT

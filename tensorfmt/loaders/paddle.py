@@ -8,9 +8,9 @@ import numpy as np
 import paddle
 from paddle.io import DataLoader, IterableDataset, get_worker_info
 
-from tensorfmt.errors import DataError
+from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.casts import cast
-from tensorfmt.loaders.epochs import Batch, LoaderEpoch, Runs, Transform, each_array
+from tensorfmt.loaders.epochs import Batch, Loaded, LoaderEpoch, Runs, Transform, each_array
 
 
 def _for_paddle(field: str, values: Any) -> Any:
@@ -33,21 +33,6 @@ def _tensor(field: str, values: Any) -> Any:
     return paddle.from_dlpack(values)
 
 
-class _Empty:
-    """Paddle's workers cannot share an array of no values, such as a batch of empty lists has."""
-
-    def __init__(self, values: Any) -> None:
-        self._values = values
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return paddle.to_tensor, (self._values,)
-
-
-def _for_worker(field: str, values: Any) -> Any:
-    values = _for_paddle(field, values)
-    return values if values.size else _Empty(values)
-
-
 def _each_field(convert: Any, batch: Batch) -> Batch:
     return {name: each_array(partial(convert, name), value) for name, value in batch.items()}
 
@@ -60,17 +45,17 @@ class _Runs(Runs, IterableDataset):  # type: ignore[misc]
 
 class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Batch]:
-        convert = _for_worker if (worker := get_worker_info()) else _for_paddle
-        return map(partial(_each_field, convert), self.of_worker(worker))
+        return map(partial(_each_field, _for_paddle), self.of_worker(get_worker_info()))
 
-    def load(
-        self, num_workers: int, transform: Transform | None = None, **options: Any
-    ) -> Iterator[Batch]:
+    def load(self, num_workers: int, transform: Transform | None = None, **options: Any) -> Loaded:
         """The batches through a ``DataLoader`` with these options, at the reader's speed.
 
         The workers apply ``transform`` to each NumPy batch. The tensors are on the CPU.
         """
-        runs = _Runs(self, transform)
+        if options.get("persistent_workers"):
+            cause = "Paddle's persistent workers hang on an iterable dataset"
+            raise UsageError(cause, remedy="Leave persistent_workers out")
+        runs, count = _Runs(self, transform), len(self.epoch(num_workers))
         loader = DataLoader(runs, batch_size=None, num_workers=num_workers, **options)
-        batches = runs.batches((run for _, run in loader), num_workers)
-        return map(partial(_each_field, _tensor), batches)
+        tensors = partial(_each_field, _tensor)
+        return Loaded(lambda: (run for _, run in loader), num_workers, count, tensors)

@@ -10,18 +10,22 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from tensorfmt.loaders import handover
-from tensorfmt.loaders.epochs import Batch, LoaderEpoch, Runs, Transform, each_array
+from tensorfmt.loaders.epochs import Batch, Loaded, LoaderEpoch, Runs, Transform, each_array
 
 _NOT_IN_NUMPY = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 
 
-def _tensor(values: Any) -> Any:
-    if not isinstance(values, np.ndarray):
-        return values
-    if values.dtype.isbuiltin == 2:  # one of ml_dtypes
+def _for_torch(values: Any) -> Any:
+    """A loader makes tensors of NumPy's own types, but not of those from ml_dtypes."""
+    if isinstance(values, np.ndarray) and values.dtype.isbuiltin == 2:
         bits = torch.from_numpy(values.view(f"i{values.itemsize}"))
         return bits.view(getattr(torch, values.dtype.name))
-    return torch.from_numpy(values)
+    return values
+
+
+def _tensor(values: Any) -> Any:
+    values = _for_torch(values)
+    return torch.from_numpy(values) if isinstance(values, np.ndarray) else values
 
 
 def _array(value: Any) -> Any:
@@ -43,7 +47,6 @@ class _Batch(dict[str, Any]):
     """Leaves a worker through ``handover``."""
 
 
-_tensors = partial(each_array, _tensor)
 ForkingPickler.register(_Batch, lambda batch: handover.send(each_array(_array, batch), dict))
 
 
@@ -54,16 +57,15 @@ class _Runs(Runs, IterableDataset):  # type: ignore[misc]
 
 class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Batch]:
-        batches = map(_tensors, self.of_worker(worker := get_worker_info()))
+        worker = get_worker_info()
+        batches = map(partial(each_array, _for_torch), self.of_worker(worker))
         return map(_Batch, batches) if worker else batches
 
-    def load(
-        self, num_workers: int, transform: Transform | None = None, **options: Any
-    ) -> Iterator[Batch]:
+    def load(self, num_workers: int, transform: Transform | None = None, **options: Any) -> Loaded:
         """The batches through a ``DataLoader`` with these options, at the reader's speed.
 
         The workers apply ``transform`` to each NumPy batch.
         """
-        runs = _Runs(self, transform)
+        runs, count = _Runs(self, transform), len(self.epoch(num_workers))
         loader = DataLoader(runs, batch_size=None, num_workers=num_workers, **options)
-        return map(_tensors, runs.batches(loader, num_workers))
+        return Loaded(lambda: loader, num_workers, count, partial(each_array, _tensor))

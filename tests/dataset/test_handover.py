@@ -77,3 +77,31 @@ def test_a_fork_of_the_trainer_gives_nothing_back():
         os.waitpid(child, 0)
         fetch(2)
         assert (batch["x"] == 1).all()
+
+
+def test_what_a_fork_keeps_never_changes():
+    with worker() as fetch:
+        for number in range(handover.MOST_SLOTS + 2):
+            batch, (told, tell) = fetch(number), os.pipe()
+            if not (child := os.fork()):
+                os.read(told, 1)
+                os._exit(int((batch["x"] != number).any()))
+            del batch
+            fetch(-1)
+            os.write(tell, b".")
+            assert os.waitpid(child, 0)[1] == 0
+            os.close(told), os.close(tell)
+        assert fetch.slots() < handover.MOST_SLOTS
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can change its user")
+def test_a_trainer_that_gave_up_root_still_gets_its_batches():
+    def train():
+        os.setuid(65534)
+        with worker() as fetch:
+            assert (fetch(3)["x"] == 3).all()
+
+    trainer = multiprocessing.get_context("fork").Process(target=train)
+    trainer.start()
+    trainer.join()
+    assert trainer.exitcode == 0

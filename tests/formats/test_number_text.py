@@ -285,3 +285,18 @@ def test_the_sign_of_nan_is_written(name):
 def test_complex_numbers_are_refused():
     with pytest.raises(tensorfmt.UsageError, match="cannot hold complex64"):
         write.spell(np.zeros(1, np.complex64))
+
+
+@pytest.mark.parametrize("name", ["float16", "float32", "float64", "int64", "uint8"])
+@pytest.mark.parametrize("gaps", [0.1, 0.5, 0.7, 0.9, 0.95, 0.99])
+def test_a_value_among_gaps_is_its_own(name, gaps):
+    """Which loops a run of cells takes depends on its share of gaps and on its cells' lengths."""
+    rng = random.Random(0)
+    spellings = ["{}", "{}.0", "{}e0", "{:012}", "{}.00000000000000000", "{}.5", "x{}"]
+    tokens = []
+    for _ in range(30):
+        share, kinds = rng.choice([0, gaps, gaps]), rng.sample(spellings, rng.randint(1, 2))
+        cells = (rng.choice(kinds).format(rng.randrange(1, 250)) for _ in range(256))
+        tokens += ["" if rng.random() < share else cell for cell in cells]
+    known = {token: meaning(token, name) for token in set(tokens)}
+    assert parse(tokens, name) == [known[token] for token in tokens]

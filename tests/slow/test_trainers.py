@@ -49,6 +49,15 @@ tensorfmt.loaders.epochs.RUN_BYTES = 200_000
 def negate(batch):
     return {"x": -batch["x"]}
 
+def flip_in_one_buffer(batch, buffer=np.empty((9, 1000))):
+    return {"x": np.negative(batch["x"], out=buffer[: len(batch["x"])])[:, ::-1]}
+
+def stops(loader):
+    try:
+        list(iter(loader))
+    except Exception:
+        return True
+
 def check(loader, sign):
     kept = [batch["x"] for batch in loader]  # more than there are slots
     x = np.concatenate([values.numpy() for values in kept]) * sign
@@ -58,22 +67,24 @@ def check(loader, sign):
 if __name__ == "__main__":
     batches = Batches(data, 9, seed=1)
     order = check(DataLoader(batches, batch_size=None, num_workers=3), 1)
-    assert check(batches.load(3, negate), -1) == order
-    next(batches.load(2))  # a loader that is given up must not hang
+    loaded = batches.load(3, flip_in_one_buffer)
+    assert len(loaded) == 112 and check(loaded, -1) == check(loaded, -1) == order
+    check(batches.load(0, flip_in_one_buffer), -1)
+    assert stops(batches.load(1, lambda batch: {"x": lambda: 0}))
+    assert type(next(iter(batches))["x"]) is np.ndarray  # as a collate_fn or a wrapper gets it
+    next(iter(batches.load(2)))  # a loader that is given up must not hang
     if framework == "torch":
         assert check(batches.load(3, negate, multiprocessing_context="spawn"), -1) == order
         check(DataLoader(batches, batch_size=None, num_workers=1, collate_fn=negate), -1)
     with open(data.shards[0], "r+b") as shard:
         shard.write(b"damage")
-    try:
-        list(batches.load(2))
-    except Exception:
-        print("stopped")
+    print("stopped" * stops(batches.load(2)))
 """
 
 ODD_TYPES = """
 batches = Batches(data, 2)
-loaders = [iter(DataLoader(batches, batch_size=None, num_workers=n)) for n in (0, 1)]
+options = {"use_shared_memory": False} if framework == "paddle" else {}
+loaders = [iter(DataLoader(batches, batch_size=None, num_workers=n, **options)) for n in (0, 1)]
 for [batch] in batches.load(1), *loaders:
     assert str(batch["n"].dtype).endswith("bfloat16") and batch["flag"].tolist() == [True, False]
     assert list(batch["seq"]["values"].shape) == [0]

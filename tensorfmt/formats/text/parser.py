@@ -191,9 +191,9 @@ def _parse_run(text: Array, count: int, gaps: int, work: Array, to: Encoding) ->
     longest, first, last = 0, len(text), 0
     for i in range(count):
         longest, first, last = max(longest, lengths[i]), min(first, ends[i]), max(last, ends[i])
+    for i in range(count):  # a run of gaps may reach none of the loops that set these
+        scales[i] = 0
     if first < _REACH or last > len(text):
-        for i in range(count):
-            scales[i] = 0
         return count
     left = _parse_counts(text, count, work, to) if to.kind != FLOAT and longest <= 8 else count
     if 16 * (left - gaps) <= count:
