@@ -1,10 +1,18 @@
 """How Numba loops are compiled: on first use, cached, without the GIL and without fastmath."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import ParamSpec, TypeVar, cast
 
 import numba
+import numpy.ma  # noqa: F401
+from numba.core.compiler_lock import global_compiler_lock as _compiling
+
+# A loader may fork while another thread makes its first call. The child would then find Numba's
+# lock taken for ever, or numpy.ma, which Numba imports on that call, half imported.
+_take, _give = _compiling.acquire, _compiling.release
+os.register_at_fork(before=_take, after_in_parent=_give, after_in_child=_give)
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,5 +1,6 @@
 """Checked settings: an unknown key is an error that suggests the near one."""
 
+import difflib
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -15,6 +16,12 @@ ByteSize = Annotated[
     ),
     pydantic.Field(gt=0),
 ]
+
+_HOW_TO_STATE = {
+    "header": "Say whether line 1 names the columns: --header or --no-header, or true or false",
+    "dtype": "The files store no type: state one, such as --dtype float32",
+    "base": "Say whether indices start at 0 or 1, such as --read base=1 or --write base=1",
+}
 
 
 class Settings(pydantic.BaseModel):
@@ -49,7 +56,12 @@ class Settings(pydantic.BaseModel):
             steps = [f"[{s + 1}]" if isinstance(s, int) else f".{s}" for s in first["loc"]]
             cause, _, remedy = first["msg"].removeprefix("Value error, ").partition(". ")
             if first["type"] == "missing":
-                cause, remedy = "this key is required", "Add it"
+                key, others = str(first["loc"][-1]), map(str, first["input"])
+                cause, remedy = "this key is required", _HOW_TO_STATE.get(key, "Add it")
+                for near in difflib.get_close_matches(key, others, n=1, cutoff=0.8):
+                    remedy = f"Perhaps you meant it by {near!r}"
+            elif first["type"] == "model_type":
+                cause, remedy = "this must be a table", "Write it as a [section] with its own keys"
             raise UsageError(
                 cause[0].lower() + cause[1:],
                 path=path,

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from tensorfmt.errors import UsageError
+from tensorfmt.formats.registry import FORMATS
 
+_FORMATS = ", ".join(FORMATS)
 SpecPath = Annotated[str, typer.Argument(metavar="SPEC", help="The spec's path or URL.")]
 DatasetPath = Annotated[
     str, typer.Argument(metavar="DATASET", help="A build's output folder, or one version in it.")
@@ -28,7 +30,7 @@ Workers = Annotated[
 SourceFormat = Annotated[
     str | None,
     typer.Option(
-        "--from", "--format", metavar="FORMAT", help="The format, if the name does not tell."
+        "--from", "--format", metavar="FORMAT", help=f"If the name does not tell: {_FORMATS}."
     ),
 ]
 ReadOptions = Annotated[

@@ -59,7 +59,8 @@ def _read_toml(url: str) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read().decode("utf-8-sig"))
     except (ValueError, RecursionError) as malformed:
-        raise UsageError(f"not TOML: {malformed}", path=url, remedy="Correct the file") from None
+        remedy = "Correct the spec; if this is data, `tensorfmt init PATH` writes a spec for it"
+        raise UsageError(f"not TOML: {malformed}", path=url, remedy=remedy) from None
 
 
 def check_spec(given: Mapping[str, Any], url: str = "the spec") -> Spec:

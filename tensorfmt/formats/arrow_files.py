@@ -1,6 +1,8 @@
 """What the formats that pyarrow decodes have in common."""
 
+import atexit
 import io
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -50,6 +52,10 @@ class _PooledFile:
         """The stream belongs to whoever opened it."""
 
 
+def _let_threads_finish() -> None:
+    time.sleep(0.1)
+
+
 class PyArrowReader(Reader[Settings]):
     """A file of parts, such as row groups, in which each column can be read alone."""
 
@@ -70,6 +76,9 @@ class PyArrowReader(Reader[Settings]):
         """Each part's rows and stored bytes, if the file lists them."""
 
     def _unreadable(self, detail: str) -> DataError:
+        # A pyarrow thread may still hold the file, and aborts if Python ends before it lets go.
+        atexit.unregister(_let_threads_finish)
+        atexit.register(_let_threads_finish)
         cause = f"not a whole {self.kind} file ({detail.strip().rstrip('.')})"
         return DataError(
             cause, path=self.source.url, remedy="Copy the file again, or check its format"

@@ -63,6 +63,7 @@ class Pick(NamedTuple):
     dtype: str | None = None  # a dtype's name, or "string"; None keeps the source's type
     missing: str | int | float | None = None  # fills gaps; without it a gap is a fault
     nullable: bool = False  # instead, a gap makes the row's value null
+    verbatim: bool = False  # instead, a text table's text stays as it is written, gaps too
 
 
 class Reader(ABC, Generic[OptionsT]):

@@ -116,7 +116,8 @@ def cast_column(
     result, bad = cast(values, target, rounding)
 
     def explain(text: str) -> tuple[str, str]:
-        return f"{dtype} cannot hold {text}", "Choose a wider dtype, or correct the value"
+        wanted = "a float or wider" if is_integer(target) > is_integer(values.dtype) else "a wider"
+        return f"{dtype} cannot hold {text}", f"Choose {wanted} dtype, or correct the value"
 
     return nesting.rebuild(columns.from_numpy(result)), row_faults(column, bad, name, explain)
 

@@ -57,6 +57,7 @@ class CsvReader(Reader[CsvOptions]):
     def schema(self) -> pa.Schema:
         if self.options.dtype:
             return self.picked_schema(self._tensor)
+        self._head.refuse_title()
         return pa.schema([pa.field(name, pa.string(), False) for name in self._head.names])
 
     def picked_schema(self, picks: Sequence[Pick]) -> pa.Schema:

@@ -71,6 +71,8 @@ class PickedColumn:
     """Makes one pick's column from each grid of a file."""
 
     def __init__(self, pick: Pick, runs: Sequence[range], width: int, markers: Sequence[str]):
+        if pick.verbatim and _dtype_of(pick) is None:
+            pick, markers = pick._replace(missing=""), ()
         self._pick, self._width, self._markers = pick, width, markers
         self._wanted = runs[0] if len(runs) == 1 else np.array([p for run in runs for p in run])
         self._dtype = _dtype_of(pick)

@@ -133,6 +133,12 @@ class Head:
                 f"the name {excerpt(failure.object)} is not UTF-8", NOT_UTF8
             ) from None
 
+    def refuse_title(self) -> None:
+        """A spreadsheet pads a title to the table's width."""
+        if self.width > 2 and self.names[0] and not any(self.names[1:]):
+            cause = f"{excerpt(self.names[0])} and no other name looks like a title"
+            raise self._error(cause, f"Set `skip = {self.line}`")
+
     def explain(self, problem: int, text: bytes, line: int) -> tuple[str, str]:
         """The cause and the remedy for a line that cannot be split into the table's columns."""
         if problem < 0:

@@ -79,9 +79,10 @@ class _Choice(NamedTuple):
             return None
         picks, all_names = [], schema.names
         for name in range(len(schema)) if names is None else names:
-            position = positions(Pick("the conversion", (name,)), all_names, url)[0].start
+            position = positions(Pick("--column", (name,)), all_names, url)[0].start
             field = schema.field(position)
-            picks.append(Pick(field.name, (position,), self._dtype(field), nullable=field.nullable))
+            pick = Pick(field.name, (position,), self._dtype(field))
+            picks.append(pick._replace(nullable=field.nullable, verbatim=True))
         chosen = [pick.name for pick in picks]
         for name in self.cast if isinstance(self.cast, Mapping) else ():
             if name not in chosen:

@@ -67,6 +67,9 @@ def _plain(failure: Exception, url: str, action: str) -> StorageError:
         return NotFoundError(missing, path=url, remedy="Check the path")
     if isinstance(failure, IsADirectoryError):
         return NotFoundError("this is a folder, not a file", path=url, remedy="Name a file")
+    if isinstance(failure, FileExistsError) and failure.filename:
+        cause = f"{failure.filename} is a file, where a folder is needed"
+        return StorageError(cause, path=url, remedy="Write to another place")
     kind, remedy = StorageError, "Check the path and the storage"
     if _kinds(failure) & _CREDENTIAL_FAILURES:
         detail = "no usable credentials were found"

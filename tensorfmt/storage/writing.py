@@ -52,7 +52,8 @@ class Sink:
 
 def refuse_existing(url: str, overwrite: bool) -> None:
     if not overwrite and exists(url):
-        raise UsageError("this file exists", path=url, remedy="Pass --overwrite to replace it")
+        remedy = "Pass --overwrite, or overwrite=True, to replace it"
+        raise UsageError("this file exists", path=url, remedy=remedy)
 
 
 @contextmanager

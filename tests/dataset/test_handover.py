@@ -2,12 +2,16 @@
 
 import multiprocessing
 import os
+import threading
+import time
 from contextlib import contextmanager
 from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
+from tensorfmt.jit import kernel
 from tensorfmt.loaders import handover
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -105,3 +109,18 @@ def test_a_trainer_that_gave_up_root_still_gets_its_batches():
     trainer.start()
     trainer.join()
     assert trainer.exitcode == 0
+
+
+def test_a_fork_waits_for_a_thread_that_is_compiling():
+    def compile_slowly():
+        with global_compiler_lock:
+            started.set()
+            time.sleep(0.2)
+
+    started = threading.Event()
+    threading.Thread(target=compile_slowly).start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(target=kernel(lambda: 1), daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0

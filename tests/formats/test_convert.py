@@ -205,3 +205,28 @@ def test_a_shape_can_be_text():
     assert np.load("b.npy").shape == (2, 3)
     with pytest.raises(UsageError, match="shape"):
         convert("a.bin", "c.npy", read={"dtype": "uint8", "shape": "2x3"})
+
+
+@pytest.mark.parametrize(
+    "choice", [{"cast": {"age": "int32"}}, {"columns": ["city"]}, {"cast": {"city": "string"}}]
+)
+def test_choosing_or_casting_columns_keeps_text_as_it_is_written(choice):
+    Path("a.csv").write_text("age,city\n1,Paris\n2,\n3,NA\n")
+    options = {"header": True, "missing_values": ["NA"]}
+    convert("a.csv", "b.arrow", source_format="csv", read=options, **choice)
+    assert rows_in("b.arrow")["city"].to_pylist() == ["Paris", "", "NA"]
+
+
+@pytest.mark.parametrize("cast", [None, {"age": "int32"}])
+def test_a_padded_title_is_no_header(cast):
+    Path("a.csv").write_text("Report,,\nage,income,label\n1,2.5,0\n")
+    with pytest.raises(DataError, match=r"looks like a title.*skip = 1"):
+        convert("a.csv", "b.arrow", cast=cast, **CSV)
+
+
+def test_messages_name_what_to_do():
+    Path("a.csv").write_text("age\n1\n")
+    with pytest.raises(UsageError, match="--header or --no-header"):
+        convert("a.csv", "b.arrow", source_format="csv")
+    with pytest.raises(StorageError, match=r"a\.csv is a file, where a folder is needed"):
+        convert("a.csv", "a.csv/b.arrow", **CSV)

@@ -298,5 +298,4 @@ def test_a_value_among_gaps_is_its_own(name, gaps):
         share, kinds = rng.choice([0, gaps, gaps]), rng.sample(spellings, rng.randint(1, 2))
         cells = (rng.choice(kinds).format(rng.randrange(1, 250)) for _ in range(256))
         tokens += ["" if rng.random() < share else cell for cell in cells]
-    known = {token: meaning(token, name) for token in set(tokens)}
-    assert parse(tokens, name) == [known[token] for token in tokens]
+    check(tokens, name)

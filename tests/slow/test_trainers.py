@@ -60,7 +60,7 @@ def stops(loader):
 
 def check(loader, sign):
     kept = [batch["x"] for batch in loader]  # more than there are slots
-    x = np.concatenate([values.numpy() for values in kept]) * sign
+    x = np.concatenate(list(map(np.asarray, kept))) * sign
     assert (x == x[:, :1]).all() and sorted(x[:, 0]) == list(range(1000))
     return x[:, 0].tolist()
 

@@ -52,8 +52,10 @@ def forecast(loaded: LoadedSpec) -> Forecast:
     reasons = _reasons(inventory, last, changed)
     job, refit = _job_as_fitted(plan, last)
     if refit:
-        reasons.append(everything := "statistics or vocabularies are fitted again")
-        reasons[-1] += ", which can change every row; `frozen` would keep them"
+        reasons.append(
+            everything := f"statistics or vocabularies are fitted{' again' * bool(last)}"
+        )
+        reasons[-1] += ", which can change every row; `frozen` would keep them" * bool(last)
         units = [Work(unit.label, "build", everything) for unit in plan.units]
     else:
         units = _work(job, plan.units, changed)

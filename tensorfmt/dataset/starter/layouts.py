@@ -38,6 +38,9 @@ def guess_source(source: storage.Input) -> Section:
     with source.open_unpacked() as stream:
         head = stream.read(HEAD_BYTES)
     text = head.decode("utf-8-sig", errors="replace")
+    if head.startswith(b"PK\3\4") or re.match(r'[\s\[]*\{\s*"', text):
+        cause = f"this is {'a workbook or a ZIP archive' if head[:2] == b'PK' else 'JSON'}"
+        raise DataError(cause, path=source.url, remedy="Save the table as CSV or Parquet")
     if "\0" in text or not text.strip():
         cause = "this is not UTF-8 text" if text.strip() else "the file is empty"
         raise DataError(cause, path=source.url, remedy="Name a table or a dump, saved as UTF-8")
@@ -96,9 +99,12 @@ def _usual_width(rows: Rows) -> tuple[int, float]:
 
 
 def _table(text: str) -> Section:
-    def merit(delimiter: str) -> tuple[bool, bool, float]:
+    def merit(delimiter: str) -> tuple[bool, bool, float, float]:
         width, share = _usual_width(splits[delimiter])
-        return width > 1 and share > (0.95 if delimiter == " " else 0.5), delimiter != " ", share
+        fits = width > 1 and share > (0.95 if delimiter == " " else 0.5)
+        # Decimal commas split 5,4;3,9 as evenly as its semicolon does, but into fewer numbers.
+        cells = [cell.replace(",", ".") for _, row in splits[delimiter][-20:] for cell in row[:50]]
+        return fits, delimiter != " ", share, float(_are_numbers(cells or [""]).mean())
 
     splits = {delimiter: _split(text, delimiter) for delimiter in _DELIMITERS}
     delimiter = max(_DELIMITERS, key=merit)

@@ -13,11 +13,14 @@ from tensorfmt.dataset.starter.layouts import MISSING_MARKS
 from tensorfmt.dataset.starter.toml import Section
 from tensorfmt.errors import DataError, excerpt
 from tensorfmt.formats.base import Pick, Reader, good_batches
+from tensorfmt.formats.rml_header import TYPES
 from tensorfmt.formats.text.numbers import parse_strings
 
 MOST_CLASSES = 1000
 _LABEL_NAMES = ("label", "target", "class", "click", "y")
-_WITH_COMMAS = r"^\s*[-+]?(\d[\d.]*(,\d+)?([eE][-+]?\d+)?|\d{1,3}(,\d{3})+\.\d+)\s*$"
+_SYMBOLS = "%$€£¥\u00a0\u202f"  # the last two are blanks that group digits
+_GROUPED = r"\d{1,3}(,\d{3})+\.\d+|\d{1,3}( \d{3})+,\d+"
+_WITH_COMMAS = rf"^\s*[-+]?(\d[\d.]*(,\d+)?([eE][-+]?\d+)?|{_GROUPED})\s*$"
 _ID_LIST = r"^\s*\d+( +\d+)*\s*$"
 
 
@@ -25,7 +28,7 @@ class Profile:
     def __init__(self, names: Sequence[str]) -> None:
         self.names, width = names, len(names)
         self.numeric, self.whole, self.id_lists, self.digits = np.ones((4, width), bool)
-        self.gaps, self.blanks, self.filled, self.commas = np.zeros((4, width), bool)
+        self.gaps, self.blanks, self.filled, self.commas, self.symbols = np.zeros((5, width), bool)
         self.low, self.high = np.full(width, np.inf), np.full(width, -np.inf)
         self.rows, self.numbers, self.words = 0, *np.zeros((2, width), np.int64)
         self.first_words: dict[int, str] = {}
@@ -75,9 +78,11 @@ class Profile:
             self.blanks[position] |= pc.any(pc.match_substring_regex(texts, r"\S +\S")).as_py()
         for position in np.flatnonzero(~self.numeric & self.digits).tolist():
             texts = self._column(cells, position)
-            fits = columns.to_numpy(pc.match_substring_regex(texts, _WITH_COMMAS))
+            bare = pc.replace_substring_regex(texts, f"[{_SYMBOLS}]", "")
+            fits = columns.to_numpy(pc.match_substring_regex(bare, _WITH_COMMAS))
             self.digits[position] &= (fits | gap[:, position]).all()
             self.commas[position] |= pc.any(pc.match_substring(texts, ",")).as_py()
+            self.symbols[position] |= pc.any(pc.not_equal(texts, bare)).as_py()
         for position, seen in self.classes.items():
             if len(seen) <= MOST_CLASSES:
                 seen.update(self._column(cells, position).unique()[: MOST_CLASSES + 1].to_pylist())
@@ -109,10 +114,31 @@ def profile_table(readers: Sequence[Reader[Any]], source: Section) -> Profile:
     return profile
 
 
+def _starts_like_a_dump(row: Array) -> bool:
+    if len(row) < 4 or row[0] not in range(len(TYPES)) or row[1] not in range(1, 5):
+        return False
+    sizes = row[2 : 2 + int(row[1])]
+    # A dump that was cut short holds too few values; one that was saved as a table, just enough.
+    return bool((sizes == np.floor(sizes)).all() and sizes.prod() >= len(row) - 2 - len(sizes))
+
+
 def _refuse_doubts(profile: Profile, url: str) -> None:
     """Numbers that cannot be read must not pass as ids or text."""
     if not profile.rows:
         raise DataError("it holds no rows", path=url, remedy="Name a table with data in it")
+    if profile.rows == 1 and profile.numeric.all() and _starts_like_a_dump(profile.low):
+        raise DataError(
+            "its one row starts with a type and a shape, as a dump does, but it is no whole dump",
+            path=url,
+            remedy="Check that it is complete and has only commas; for a table, write the spec",
+        )
+    for position in np.flatnonzero(profile.digits & profile.symbols).tolist():
+        raise DataError(
+            f"it holds formatted numbers, such as {excerpt(profile.first_words[position])}",
+            path=url,
+            place=f"column {profile.names[position]}",
+            remedy="Save them without currency signs, percent signs or blanks between digits",
+        )
     for position in np.flatnonzero(profile.digits & profile.commas).tolist():
         raise DataError(
             "its numbers hold commas, which could mark decimals, thousands or lists",
