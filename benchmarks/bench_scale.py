@@ -30,7 +30,7 @@ def by_spec(spec: str):
 def memory(folder: Path, kind: str, spec: str, label: str, limit: int) -> Iterator[Figure]:
     for megabytes in (MEGABYTES // 10, MEGABYTES):
         add_specs(inputs := make(folder, kind, megabytes))
-        peak = build(inputs, "--workers", 2, spec=f"{spec}.toml")
+        peak = workloads.peak_memory(TENSORFMT, "build", inputs / f"{spec}.toml", "--workers", 2)
         yield Figure(f"Peak memory, `{kind}`{label}, {megabytes / 1000:g} GB", peak, "MB", limit)
         clear(inputs)
 
@@ -72,7 +72,8 @@ def file_counts(folder: Path) -> Iterator[Result | Figure]:
         yield Result(
             f"Build {count:,} files of 2 rows", net["ours"], "baseline.py", net["baseline"]
         )
-        yield Figure(f"Peak memory, {count:,} files", build(inputs), "MB")
+        peak = workloads.peak_memory(TENSORFMT, "build", inputs / "dataset.toml")
+        yield Figure(f"Peak memory, {count:,} files", peak, "MB")
     build(inputs := many_files(folder, 10_000))
     plan = medians({"": lambda: workloads.run(TENSORFMT, "plan", inputs / "dataset.toml")})
     yield Figure("`plan` on 10,000 unchanged inputs", plan[""], "s", 2)

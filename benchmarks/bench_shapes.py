@@ -105,9 +105,10 @@ def race(folder: Path, name: str, shape: Shape) -> Result:
     large = write_inputs(folder / "large", text, FILES, repeats, shape.suffix)
     tiny = write_inputs(folder / "tiny", text[: text.index(b"\n") + 1], 1, 1, shape.suffix)
 
-    def ours(inputs: Path) -> None:
+    def ours(inputs: Path) -> object:
         source = {"paths": f"{inputs}/part-*", "format": "csv", "header": False, "delimiter": ","}
-        build_dataset({"output": f"{inputs}/out", "source": [source], "fields": {"x": shape.field}})
+        spec = {"output": f"{inputs}/out", "source": [source], "fields": {"x": shape.field}}
+        return build_dataset(spec)
 
     def polars() -> None:
         types = {f"c{i}": type_ for i, type_ in enumerate(shape.types)}

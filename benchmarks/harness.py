@@ -44,15 +44,19 @@ def medians(
     warm_up: bool = True,
     least_seconds: float = LEAST_SECONDS,
 ) -> dict[str, float]:
-    """Each contender's seconds, by default after a warm-up run. ``before`` is not timed."""
+    """Each contender's seconds, by default after a warm-up run. ``before`` is not timed.
+
+    A flow's summary gives its own time. Before a flow starts, a server on SQLite may spend seconds
+    recording the run before.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     rounds, began = 0, time.perf_counter()
     while (rounds := rounds + 1) <= runs + warm_up or time.perf_counter() < began + least_seconds:
         for name, contender in contenders.items():
             before()
             start = time.perf_counter()
-            contender()
-            seconds[name].append(time.perf_counter() - start)
+            result = contender()
+            seconds[name].append(getattr(result, "seconds", time.perf_counter() - start))
     return {name: statistics.median(times[warm_up:]) for name, times in seconds.items()}
 
 

@@ -11,6 +11,11 @@ from benchmarks.harness import medians
 BENCH = Path(__file__).resolve().parents[2] / "shared" / "bench"
 TENSORFMT = Path(sys.executable).with_name("tensorfmt")
 MEGABYTES = int(os.environ.get("BENCH_MB", 4000))
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def make(folder: Path, kind: str, megabytes: int, *options: str) -> Path:
@@ -22,23 +27,25 @@ def make(folder: Path, kind: str, megabytes: int, *options: str) -> Path:
     return folder
 
 
-def run(*command: object) -> int:
-    """The peak memory of the command's largest process, in MB."""
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return round(usage.ru_maxrss * 1024 / 1e6)
+def run(*command: object) -> str:
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
-def build(folder: Path, *options: object, spec: str = "dataset.toml") -> int:
-    return run(TENSORFMT, "build", folder / spec, *options)
+def peak_memory(*command: object) -> int:
+    """Of the command's largest process, in MB. A child starts with its parent's peak, so a small
+    process stands between."""
+    return round(int(run(sys.executable, "-c", _MEASURE, *command)) * 1024 / 1e6)
 
 
-def baseline(folder: Path) -> int:
+def build(folder: Path, *options: object, spec: str = "dataset.toml") -> None:
+    run(TENSORFMT, "build", folder / spec, *options)
+
+
+def baseline(folder: Path) -> None:
     kind = folder.name.partition("-")[0]
-    return run(sys.executable, BENCH / "baseline.py", kind, folder, folder / "out")
+    run(sys.executable, BENCH / "baseline.py", kind, folder, folder / "out")
 
 
 def clear(*folders: Path) -> None:
@@ -60,7 +67,7 @@ def net_seconds(contenders: dict, large: Path, tiny: Path) -> dict[str, float]:
         clear(large, tiny)
         # Every run finds its input in the page cache, even where the system evicts idle pages.
         if len(files := list(large.glob("*.csv"))) < 100:
-            run("cat", *files)
+            subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
 
     for contender in contenders.values():
         contender(tiny)

@@ -155,6 +155,11 @@ def batch_of(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(columns.values()), schema=schema)
 
 
+def step_bytes(column_count: int, least: int = 0) -> int:
+    """How much to work on at a time. Each column costs some Python a step, so many need more."""
+    return max(min(column_count << 16, 16 << 20), least)
+
+
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
     arrays = [pa.nulls(0, field.type) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

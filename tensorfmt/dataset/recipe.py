@@ -144,12 +144,8 @@ class Recipe:
 
     def run_empty(self, states: States) -> dict[str, tuple[pa.Array, str | None]]:
         """What ``run_field`` gives each field for no rows, which shows types and spec errors."""
-        read = {}
-        for plan in self.fields:
-            schema = self.sources[plan.source].schema
-            read[plan.name] = (
-                no_rows(schema)[plan.name] if plan.columns else pa.nulls(0, pa.string())
-            )
+        picked, no_paths = [no_rows(s.schema) for s in self.sources], pa.nulls(0, pa.string())
+        read = {p.name: picked[p.source][p.name] if p.columns else no_paths for p in self.fields}
         results = {}
         for plan in self.fields:
             with blamed_on(plan.name):

@@ -12,8 +12,9 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from tensorfmt import storage
+from tensorfmt.columns import step_bytes
 from tensorfmt.errors import DataError
-from tensorfmt.formats.arrow_files import PyArrowReader, block_bytes
+from tensorfmt.formats.arrow_files import PyArrowReader
 from tensorfmt.formats.arrow_messages import (
     BATCHES,
     DICTIONARIES,
@@ -23,7 +24,7 @@ from tensorfmt.formats.arrow_messages import (
     streamed,
     unpacked_size,
 )
-from tensorfmt.formats.base import Format, Mark, Rows, Target
+from tensorfmt.formats.base import BLOCK_BYTES, Format, Mark, Rows, Target
 from tensorfmt.formats.cutting import rebatched
 from tensorfmt.limits import MAX_ARROW_GROWTH, MAX_CHUNK_BYTES
 from tensorfmt.parallel import cached, map_ahead
@@ -111,7 +112,7 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
     settings = pa.ipc.IpcWriteOptions(compression=compression)
     start = pa.ipc.new_stream if stream else pa.ipc.new_file
     with start(target.sink, rows.schema, options=settings) as writer:
-        for batch in rebatched(rows.batches, block_bytes(len(rows.schema))):
+        for batch in rebatched(rows.batches, step_bytes(len(rows.schema), BLOCK_BYTES)):
             writer.write_batch(batch)
 
 

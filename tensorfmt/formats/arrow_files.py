@@ -10,6 +10,7 @@ from typing import BinaryIO, ClassVar
 
 import pyarrow as pa
 
+from tensorfmt.columns import step_bytes
 from tensorfmt.errors import DataError
 from tensorfmt.formats.arrow_types import Normalizer
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Mark, Pick, Reader, Survey
@@ -125,7 +126,7 @@ class PyArrowReader(Reader[Settings]):
         return self._blocks(start, list(range(len(self._stored))))
 
     def _blocks(self, start: Mark, wanted: list[int]) -> Iterator[Block]:
-        normalize, size = self._normalizer, block_bytes(len(wanted))
+        normalize, size = self._normalizer, step_bytes(len(wanted), BLOCK_BYTES)
         if len(wanted) < len(self._stored):
             normalize = Normalizer(pa.schema(map(self._stored.field, wanted)))
         with self._open() as file:
@@ -165,8 +166,3 @@ class PyArrowReader(Reader[Settings]):
             return super().survey(step)
         parts = enumerate(self._listed_parts)
         return survey_of(((number, rows, size) for number, (rows, size) in parts), step)
-
-
-def block_bytes(columns: int) -> int:
-    """Each column of a block costs some Python, so a wide table gets larger blocks."""
-    return min(max(BLOCK_BYTES, columns << 16), 8 * BLOCK_BYTES)

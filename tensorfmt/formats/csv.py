@@ -17,10 +17,20 @@ from typing import Any
 import pyarrow as pa
 
 from tensorfmt import storage
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, step_bytes
 from tensorfmt.errors import DataError
 from tensorfmt.formats import csv_text
-from tensorfmt.formats.base import START, Block, Fault, Format, Mark, Pick, Reader, Survey
+from tensorfmt.formats.base import (
+    BLOCK_BYTES,
+    START,
+    Block,
+    Fault,
+    Format,
+    Mark,
+    Pick,
+    Reader,
+    Survey,
+)
 from tensorfmt.formats.csv_columns import BadCell, PickedColumn, all_strings, schema_for
 from tensorfmt.formats.csv_head import Head
 from tensorfmt.formats.csv_options import CsvOptions, CsvWriteOptions
@@ -92,9 +102,9 @@ class CsvReader(Reader[CsvOptions]):
         located = zip(picks, head.locate(picks), strict=True)
         return [PickedColumn(pick, runs, head.width, markers) for pick, runs in located]
 
-    def _texts(self, start: Mark) -> Iterator[Array]:
+    def _texts(self, start: Mark, size: int = BLOCK_BYTES) -> Iterator[Array]:
         with csv_text.open_text(self.source, self.options.encoding, start.offset) as stream:
-            yield from csv_text.row_runs(stream, self._head.dialect, self.source)
+            yield from csv_text.row_runs(stream, self._head.dialect, self.source, size=size)
 
     def _read(
         self, convert: Callable[[Grid], _Columns], schema: pa.Schema, start: Mark
@@ -107,7 +117,7 @@ class CsvReader(Reader[CsvOptions]):
 
         start = self._head.start if start == START else start
         threads = self.threads if self.source.size > _SAMPLE_BYTES else 1
-        texts, line = self._texts(start), start.extra + 1
+        texts, line = self._texts(start, step_bytes(len(schema), BLOCK_BYTES)), start.extra + 1
         for rest, grid, (arrays, bad_cells, filled) in map_ahead(parse, texts, threads):
             while True:
                 if len(lines := grid.lines + line):

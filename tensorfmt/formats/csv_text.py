@@ -79,13 +79,17 @@ def joined(parts: list[Array]) -> Array:
 
 
 def row_runs(
-    stream: BinaryIO, dialect: Dialect, source: storage.Input, end: int | None = None
+    stream: BinaryIO,
+    dialect: Dialect,
+    source: storage.Input,
+    end: int | None = None,
+    size: int = BLOCK_BYTES,
 ) -> Iterator[Array]:
     """Texts of whole rows. Vacant lines at the end are no rows."""
     held: list[Array] = []  # lines whose meaning depends on what follows them
     waiting = retry_at = 0
     vacant, longest = _vacant(dialect), limits.MAX_LINE_BYTES
-    size = BLOCK_BYTES if source.gzipped else min(BLOCK_BYTES, source.size + 1)
+    size = size if source.gzipped else min(size, source.size + 1)
     for text, offset in read_pieces(stream, b"\n", longest, source.url, size):
         last = end is not None and offset + len(text) >= end
         text = text if end is None else text[: end - offset]

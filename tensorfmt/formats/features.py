@@ -17,12 +17,12 @@ from tensorfmt.formats.base import Block, Fault, Mark
 from tensorfmt.formats.feature_columns import Kindless, column_of, places_in
 from tensorfmt.formats.feature_types import NO_KIND, Feature, parse_features
 from tensorfmt.formats.feature_values import KINDS, Found, Key, Lists
-from tensorfmt.formats.framed import FramedOptions, FramedReader, step_bytes
+from tensorfmt.formats.framed import FramedOptions, FramedReader
 from tensorfmt.formats.protobuf import Grammar, Spans
 from tensorfmt.formats.schema import Form
 from tensorfmt.limits import MAX_FEATURES
 from tensorfmt.parallel import cached
-from tensorfmt.recordio import Records
+from tensorfmt.recordio.records import Records, in_runs
 from tensorfmt.runs import starts_of
 
 _MOST_CELLS = 1 << 23  # in a block: a feature takes room also in the records that lack it
@@ -105,15 +105,8 @@ class FeatureReader(FramedReader[ReadOptions, list[Feature]]):
     def _walk(self, records: Spans) -> dict[Key, Found]: ...
 
     def _runs(self, offset: int, column_count: Callable[[], int]) -> Iterator[Records]:
-        held, size = [], 0
-        for chunk in self._chunks(offset):
-            held.append(chunk.records)
-            size += chunk.size
-            if size >= step_bytes(column_count()):
-                yield Records.join(held)
-                held, size = [], 0
-        if held:
-            yield Records.join(held)
+        parts = (chunk.records for chunk in self._chunks(offset))
+        return in_runs(parts, lambda: columns.step_bytes(column_count()))
 
     def _scan(self) -> list[Feature]:
         seen, rows, bad, url = defaultdict[Key, _Seen](_Seen), 0, 0, self.source.url

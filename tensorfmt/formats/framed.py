@@ -32,8 +32,6 @@ from tensorfmt.recordio import Chunk, ChunkWriter, Records, read_chunks
 from tensorfmt.settings import Settings
 
 _WORTH_REMEMBERING = 1 << 20
-_BYTES_A_COLUMN = 64 << 10
-_MOST_STEP_BYTES = 16 << 20
 
 
 class FramedOptions(Settings):
@@ -42,11 +40,6 @@ class FramedOptions(Settings):
 
 OptionsT = TypeVar("OptionsT", bound=FramedOptions)
 ScanT = TypeVar("ScanT")
-
-
-def step_bytes(column_count: int) -> int:
-    """Each column costs some Python steps a block, so many columns need larger blocks."""
-    return min(column_count * _BYTES_A_COLUMN, _MOST_STEP_BYTES)
 
 
 @lru_cache(maxsize=4096)
@@ -198,7 +191,7 @@ def write_records(
     """Without ``encode``, the one column holds the records themselves."""
     if encode is None:
         rows = without_nulls(rows, rows.schema.names, url)
-    size = max(BLOCK_BYTES // 2, step_bytes(len(rows.schema)))
+    size = columns.step_bytes(len(rows.schema), BLOCK_BYTES // 2)
     for step in _steps(rows.batches, size, url):
         writer.write(encode(step) if encode else Records.from_arrow(step.batch[0]), reused=False)
     writer.flush()

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tensorfmt import storage
+from tensorfmt.columns import step_bytes
 from tensorfmt.errors import DataError
-from tensorfmt.formats.arrow_files import PyArrowReader, block_bytes
-from tensorfmt.formats.base import Format, Mark, Rows, Target
+from tensorfmt.formats.arrow_files import PyArrowReader
+from tensorfmt.formats.base import BLOCK_BYTES, Format, Mark, Rows, Target
 from tensorfmt.formats.cutting import rebatched
 from tensorfmt.formats.schema import form_of
 from tensorfmt.parallel import cached
@@ -58,7 +59,7 @@ class ParquetReader(PyArrowReader):
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=self.threads > 1):
                 # The file does not say how large its values are unpacked, so batches grow to fit.
                 row_bytes = batch.get_total_buffer_size() // max(len(batch), 1) + 1
-                rows = min(block_bytes(len(wanted)) // row_bytes + 1, 64 * rows)
+                rows = min(step_bytes(len(wanted), BLOCK_BYTES) // row_bytes + 1, 64 * rows)
                 reader.set_batch_size(rows)
                 left -= len(batch)
                 yield batch

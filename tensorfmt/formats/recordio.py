@@ -34,6 +34,7 @@ from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, Header
 from tensorfmt.recordio.dialect import HEAD_BYTES, cut
 from tensorfmt.recordio.dialects import dialect_of_chunk
 from tensorfmt.recordio.pickles import load_sample
+from tensorfmt.recordio.records import in_runs
 from tensorfmt.recordio.salvaging import salvage_into
 from tensorfmt.settings import ByteSize, Settings
 
@@ -75,20 +76,16 @@ class RecordIOReader(Reader[ReadOptions]):
 
     def _runs(self, offset: int) -> Iterator[Records]:
         """The records, with small chunks joined and large ones divided."""
-        source, held, size = self.source, [], 0
+        return in_runs(self._parts(offset), lambda: BLOCK_BYTES // 4)
+
+    def _parts(self, offset: int) -> Iterator[Records]:
+        source = self.source
         with source.open(offset) as stream:
             chunks = read_chunks(stream, source.url, source.size, offset, threads=self.threads)
             with closing(chunks):
                 for records in (chunk.records for chunk in chunks):
                     step = max(len(records) // max(len(records.data) // BLOCK_BYTES, 1), 1)
-                    for first in range(0, len(records), step):
-                        held.append(records[first : first + step])
-                        size += len(held[-1].data)
-                        if size >= BLOCK_BYTES // 4:
-                            yield Records.join(held)
-                            held, size = [], 0
-        if held:
-            yield Records.join(held)
+                    yield from (records[at : at + step] for at in range(0, len(records), step))
 
     def blocks(self, start: Mark = START) -> Iterator[Block]:
         codec = self._description.codec if self._description else None

@@ -1,7 +1,7 @@
 """Consecutive records in one buffer, each a little-endian ``u32`` length and its bytes."""
 
 import marshal
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -198,6 +198,18 @@ class Records:
         values, bounds = columns.empty(size), columns.empty(len(self) + 1, np.int32)
         _drop_prefixes(self.data, self.offsets, values, bounds)
         return columns.from_text_buffers(bounds, values, pa.binary())
+
+
+def in_runs(parts: Iterable[Records], least_bytes: Callable[[], int]) -> Iterator[Records]:
+    """The same records, with small parts joined."""
+    held, size = [], 0
+    for part in parts:
+        held.append(part)
+        if (size := size + len(part.data)) >= least_bytes():
+            yield Records.join(held)
+            held, size = [], 0
+    if held:
+        yield Records.join(held)
 
 
 def binary_buffers(array: pa.Array) -> tuple[Array, Array]:

@@ -151,7 +151,8 @@ def whole_batches(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.R
         end = len(rows) - (len(rows) - first) % size
         if end > first:
             # Small steps stay in the CPU's cache until they are compressed.
-            step = max(_STEP_BYTES * len(rows) // max(rows.nbytes, 1) // size, 1) * size
+            room = columns.step_bytes(rows.num_columns, _STEP_BYTES)
+            step = max(room * len(rows) // max(rows.nbytes, 1) // size, 1) * size
             for start in range(first, end, step):
                 yield rows.slice(start, min(step, end - start))
         if end < len(rows):

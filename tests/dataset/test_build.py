@@ -10,7 +10,8 @@ import pytest
 import xxhash
 
 import tensorfmt
-from tensorfmt import recordio, slots
+from tensorfmt import columns, recordio, slots
+from tensorfmt.formats.convert import open_rows
 from tests.projects import DUMPS, NAMED_TABLE, TABLE, X_AND_Y, dump_text, numbers, table_text
 
 SMALL_SHARDS = '[shards]\nsize = "16KiB"\nchunk = "4KiB"\n'
@@ -288,3 +289,15 @@ def test_a_missing_value_that_json_lacks_survives_the_manifest(project):
     project.write("a.csv", ",1\n")
     project.build(TABLE + "[fields.x]\ncolumns = 0\ndtype = 'float32'\nmissing = -inf")
     assert tensorfmt.open_transforms(project.out)([["", "1"]])["x"].tolist() == [-np.inf]
+
+
+def test_many_fields_keep_their_columns_and_rows(project):
+    """So many make larger blocks, and join chunks for the batch stage."""
+    values = np.arange(40 * 3000).reshape(3000, 40)
+    project.write("a.csv", "".join(",".join(map(str, row)) + "\n" for row in values))
+    field = '[fields.x]\ncolumns = "0:"\nper_column = true\ndtype = "float32"\nslot = "dense"\n'
+    source = '[[source]]\npaths = "a.csv"\nformat = "csv"\nheader = false\n'
+    project.build(f"{source}{field}[shards]\nchunk = 10000\n[batches]\nsize = 7")
+    rows = open_rows(tensorfmt.open_dataset(project.out).batch_files)
+    stored = [np.hstack([columns.to_numpy(c) for c in batch.columns]) for batch in rows.batches]
+    assert np.array_equal(np.concatenate(stored), values)

@@ -3,12 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
+from tensorfmt.columns import step_bytes
 from tensorfmt.dataset.build.job import Done, Job, Stored
 from tensorfmt.dataset.build.readback import shard_records
 from tensorfmt.dataset.build.reuse import reuse_or
 from tensorfmt.dataset.manifest import key_of
 from tensorfmt.dataset.recipe import ENCODER_REVISION
 from tensorfmt.formats.schema import to_json
+from tensorfmt.recordio.records import in_runs
 
 
 def batches_key(job: Job, shard: Stored) -> str:
@@ -21,10 +23,8 @@ def write_batches(job: Job, done: Done) -> Done:
     def make(shard: Stored) -> Done:
         url, kind = job.url(shard.path), job.slotting.format
         # All fields are decoded, so that this reading also validates the shard.
-        batches = (
-            job.codec.decode(records, url).select(job.slotting.schema.names)
-            for records in shard_records(job, shard, done.files)
-        )
+        runs = in_runs(shard_records(job, shard, done.files), lambda: step_bytes(len(job.schema)))
+        batches = (job.codec.decode(run, url).select(job.slotting.schema.names) for run in runs)
         with job.create(kind, shard.split, shard.part) as sink:
             rows = job.slotting.write(sink, batches)
         return Done((Stored(kind, shard.split, shard.part, rows, sink.size, sink.digest),))

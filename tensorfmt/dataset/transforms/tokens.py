@@ -13,13 +13,14 @@ from tensorfmt.machine import Int, load_word, multiply_high
 
 u64 = np.uint64
 _MIXER = u64(0x9E3779B97F4A7C15)
+_SPARE_SLOTS = 1024  # a small table can afford to be nearly empty
 _HEAD, _ABOUT = 0, 1  # a slot's words; the second is size << 32 | position + 1, or 0 if it is free
 
 
 class TokenTable:
     def __init__(self, tokens: pa.Array) -> None:
         self._offsets, self._data = columns.text_buffers(tokens)
-        self._slots = np.zeros((2 << len(tokens).bit_length(), 2), u64)
+        self._slots = np.zeros((2 * len(tokens) + _SPARE_SLOTS, 2), u64)
         _insert(self._offsets, self._data, self._slots)
 
     def __len__(self) -> int:
@@ -60,7 +61,7 @@ def _insert(offsets: Array, data: Array, slots: Array) -> None:
         head = _word(data, start, size)
         slot = _first_slot(data, start, size, head, len(slots))
         while slots[slot, _ABOUT]:
-            slot = (slot + 1) & len(slots) - 1
+            slot = slot + 1 if slot + 1 < len(slots) else 0
         slots[slot, _HEAD], slots[slot, _ABOUT] = head, size << 32 | token + 1
 
 
@@ -81,5 +82,5 @@ def _find(
                 is_same &= known == _word(data, start + at, size - at)
             if is_same | (token < 0):
                 break
-            slot = (slot + 1) & len(slots) - 1
+            slot = slot + 1 if slot + 1 < len(slots) else 0
         found[cell] = token
