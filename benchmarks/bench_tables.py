@@ -33,7 +33,6 @@ def _tables() -> Iterator[tuple[str, pa.RecordBatch]]:
     yield "rows of 128 float32", tensor(floats.round(6).astype("f4"), 128)
     yield "rows of 3 float64 of 17 digits", tensor(floats, 3)
     yield "rows of 784 uint8", tensor(pixels, 784)
-    yield f"rows of {WIDE:,} uint8", tensor(pixels[: 4 * WIDE], WIDE)
     words = pa.array([f"{n:08x}" for n in rng.integers(0, 2**32, 1000)])
     phrases = pa.array([f'Well, "{n}" is{" very" * (n % 12)} good' for n in range(1000)])
     rows = VALUES // 20
@@ -42,6 +41,8 @@ def _tables() -> Iterator[tuple[str, pa.RecordBatch]]:
     yield "rows of 13 int64 and 26 ids", columns.batch_of(counts | ids)
     texts = {f"s{i}": phrases.take(rng.integers(0, 1000, rows)) for i in range(4)}
     yield "quoted text", columns.batch_of({"n": counts["n0"], **texts})
+    # Last, since the peers' many columns leave the allocator slow for whoever comes next.
+    yield f"rows of {WIDE:,} uint8", tensor(pixels[: 4 * WIDE], WIDE)
 
 
 def _flattened(batch: pa.RecordBatch) -> pa.Table:

@@ -4,9 +4,9 @@ The order is the chunks of all shards in a seeded order, cut into windows, with 
 window in a seeded order. It follows from the version, the seed, the epoch and the window alone.
 """
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +45,18 @@ class _State(Settings):
     order: dict[str, str | int | None]
     # Each job so far: its size, world size, workers and `uneven`, and the batches a rank took.
     jobs: list[tuple[PositiveInt, PositiveInt, PositiveInt, Uneven, NonNegativeInt]]
+
+
+class Stack(NamedTuple):
+    """One batch; or several, which lie between ``edges`` in each field's array."""
+
+    fields: dict[str, Any]
+    edges: Sequence[int] = ()
+
+    def batches(self) -> list[dict[str, Any]]:
+        fields = self.fields.items()
+        cut = [{name: values[a:b] for name, values in fields} for a, b in pairwise(self.edges)]
+        return cut or [self.fields]
 
 
 class Epoch:
@@ -93,19 +105,30 @@ class Epoch:
         return self.of_worker(0)
 
     def of_worker(self, worker: int) -> Iterator[dict[str, Any]]:
+        for stack in self.stacks(worker):
+            for batch in stack.batches():
+                self._taken += 1
+                yield batch
+
+    def stacks(self, worker: int) -> Iterator["Stack"]:
+        """A worker's batches, several to a stack where every field is one array."""
         ragged, schema = self._options.ragged, self._dataset.schema
         plain = all(columns.fixed_layout(field.type) and not field.nullable for field in schema)
-        for run, cuts in self._runs(worker):
-            whole = stack_batch(run) if plain else {}
-            for cut in cuts:
-                yield {n: v[cut] for n, v in whole.items()} or stack_batch(run[cut], ragged)
+        for run, edges in self._runs(worker):
+            if plain:
+                yield Stack(stack_batch(run), edges)
+            else:
+                yield from (Stack(stack_batch(run[a:b], ragged)) for a, b in pairwise(edges))
 
     def arrow(self) -> Iterator[pa.RecordBatch]:
         """The same batches, in Arrow."""
-        return (run[cut] for run, cuts in self._runs(0) for cut in cuts)
+        for run, edges in self._runs(0):
+            for start, end in pairwise(edges):
+                self._taken += 1
+                yield run[start:end]
 
-    def _runs(self, worker: int) -> Iterator[tuple[pa.RecordBatch, Iterator[slice]]]:
-        """Several batches decoded at once, which shares the cost of a call, and their cuts."""
+    def _runs(self, worker: int) -> Iterator[tuple[pa.RecordBatch, list[int]]]:
+        """Several batches decoded at once, which shares the cost of a call, and their edges."""
         rank, codec, fields = self._options.rank, self._dataset.codec, self._dataset.fields
         # A loader always asks its first worker first, so on resuming the roles rotate.
         role = (worker + self._skipped) % self._shape.workers
@@ -122,12 +145,8 @@ class Epoch:
                     at_once = max(RUN_BYTES * len(records) // len(records.data) // sizes[0], 1)
                 parts.append(codec.decode(records, self._dataset.url, fields, rows[:wanted]))
                 wanted, rows = wanted - len(parts[-1]), rows[wanted:]
-            yield parts[0] if len(parts) == 1 else pa.concat_batches(parts), self._cuts(sizes)
-
-    def _cuts(self, sizes: Sequence[int]) -> Iterator[slice]:
-        for size, end in zip(sizes, itertools.accumulate(sizes), strict=True):
-            self._taken += 1
-            yield slice(end - size, end)
+            run = parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+            yield run, [0, *accumulate(sizes)]
 
     def _shuffled(self, count: int, what: int) -> Array:
         if self._options.seed is None:

@@ -43,18 +43,28 @@ class PackedReader(BinaryReader):
         row_bytes = math.prod(packed.shape[1:]) * packed.dtype.itemsize
         if offset >= packed.end:
             return
+        is_turned = packed.fortran and len(packed.shape) > 1
+        is_ready = packed.dtype.isnative and packed.dtype != bool and not is_turned
+        step = size // row_bytes * row_bytes or self._whole_values(size)
+        if is_ready and packed.seeks_fast and storage.is_local(self.source.url):
+            for at, length in self._spans(offset, step):
+                yield Run(at, length, partial(self._read, at))
+            return
         with packed.open() as stream:
-            if packed.fortran and len(packed.shape) > 1:
+            if is_turned:
                 first, skip = divmod(offset - packed.start, row_bytes)
                 parts = self._transposed(stream, first, row_bytes, max(size // row_bytes, 1))
             else:
-                step = size // row_bytes * row_bytes or self._whole_values(size)
                 parts, skip = self._in_order(stream, offset, step), 0
             for values in parts:
                 if skip:
                     values, skip = values.reshape(-1)[skip // values.itemsize :], 0
                 yield Run(offset, values.size, partial(self._fill, values, offset))
                 offset += values.nbytes
+
+    def _read(self, offset: int, out: Array) -> None:
+        with self._packed.open() as stream:
+            self._read_into(stream, offset, out)
 
     def _read_into(self, stream: IO[bytes], offset: int, values: Array) -> Array:
         stream.seek(offset)

@@ -3,11 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
-from itertools import islice
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from tensorfmt.dataset.epoch import Epoch, Options
+from tensorfmt.dataset.epoch import Epoch, Options, Stack
 from tensorfmt.dataset.reader import Dataset
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats.schema import form_of
@@ -25,6 +24,10 @@ def each_array(convert: Callable[[Any], Any], batch: Any) -> Any:
     if isinstance(batch, dict):
         return {name: each_array(convert, part) for name, part in batch.items()}
     return convert(batch)
+
+
+def _place(worker: Any) -> tuple[int, int]:
+    return (worker.num_workers, worker.id) if worker else (1, 0)
 
 
 class LoaderEpoch:
@@ -51,7 +54,7 @@ class LoaderEpoch:
 
     def of_worker(self, worker: Any) -> Iterator[Batch]:
         """``worker`` is what the framework's ``get_worker_info`` gives."""
-        workers, number = (worker.num_workers, worker.id) if worker else (1, 0)
+        workers, number = _place(worker)
         return self.epoch(workers).of_worker(number)
 
     def state(self, batches: int, num_workers: int) -> dict[str, Any]:
@@ -62,11 +65,11 @@ class LoaderEpoch:
 class _Run:
     """Not a list or a dict, which loaders would take apart and copy."""
 
-    def __init__(self, content: tuple[int, list[Batch]]) -> None:
-        self.worker, self.batches = content
+    def __init__(self, content: tuple[int, list[Stack]]) -> None:
+        self.worker, self.stacks = content
 
 
-ForkingPickler.register(_Run, lambda run: handover.send((run.worker, run.batches), _Run))
+ForkingPickler.register(_Run, lambda run: handover.send((run.worker, run.stacks), _Run))
 
 
 class Runs:
@@ -77,11 +80,19 @@ class Runs:
         self._length = min(max(RUN_BYTES // source.batch_bytes, 1), _LONGEST_RUN)
 
     def of_worker(self, worker: Any) -> Iterator[_Run]:
-        batches = self._source.of_worker(worker)
-        if self._transform:  # it may give the same buffer each time, or a view that runs backwards
-            batches = map(deepcopy, map(self._transform, batches))
-        while run := list(islice(batches, self._length)):
-            yield _Run((worker.id if worker else 0, run))
+        workers, number = _place(worker)
+        stacks = self._source.epoch(workers).stacks(number)
+        if change := self._transform:
+            # It may give the same buffer each time, or a view that runs backwards.
+            stacks = (Stack(deepcopy(change(b))) for stack in stacks for b in stack.batches())
+        run, count = [], 0
+        for stack in stacks:
+            run.append(stack)
+            if (count := count + max(len(stack.edges) - 1, 1)) >= self._length:
+                yield _Run((number, run))
+                run, count = [], 0
+        if run:
+            yield _Run((number, run))
 
 
 class Loaded:
@@ -99,7 +110,8 @@ class Loaded:
         """From the workers in turn, as the loader would give them one by one."""
         waiting, taken = [deque[Batch]() for _ in range(max(self._workers, 1))], 0
         for run in self._runs():
-            waiting[run.worker] += run.batches
+            for stack in run.stacks:
+                waiting[run.worker] += stack.batches()
             while turn := waiting[taken % len(waiting)]:
                 yield self._tensors(turn.popleft())
                 taken += 1

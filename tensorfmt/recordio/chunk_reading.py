@@ -1,6 +1,5 @@
 """Checked chunks from a stream or from a range of bytes."""
 
-import io
 from collections.abc import Generator, Iterator
 
 from tensorfmt.errors import DamagedError, Error
@@ -12,6 +11,7 @@ from tensorfmt.recordio.dialect import (
     RUN_BYTES,
     Chunk,
     Dialect,
+    HeldSource,
     Job,
     Readable,
     Source,
@@ -61,8 +61,7 @@ def read_chunks(
 
 def decode_chunk(data: bytes, url: str, offset: int, dialect: str | None = None) -> Chunk:
     """The one chunk, or run of whole records, that ``data``, read at ``offset``, holds."""
-    source = Source(io.BytesIO(data), url, offset, offset + len(data), first_read=len(data))
-    jobs = list(_jobs(source, dialect))
+    jobs = list(_jobs(HeldSource(data, url, offset), dialect))
     if len(jobs) != 1:
         raise corrupt(url, offset, f"the {len(data):,} bytes here are not one chunk")
     return jobs[0].decode()

@@ -90,8 +90,7 @@ class Chunked(Dialect):
         if header.size > (left := source.end - source.offset):
             detail = f"a chunk declares {header.size:,} bytes but only {left:,} remain"
             raise cut(source.url, offset, detail)
-        stored = columns.empty(header.size)
-        source.readinto(stored.data)
+        stored = source.take(header.size)
         return Job(header.size, partial(self.decode, header, read_only(stored), source.url, offset))
 
     def claim(self, head: bytes) -> Claim | None:

@@ -1,8 +1,11 @@
 """What a dialect supplies, and the small types that all dialects share."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple, Protocol, TypeAlias, cast
+
+import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
@@ -99,6 +102,11 @@ class Source:
             raise cut(self.url, self.offset, f"it should have {self.end:,} bytes")
         return filled
 
+    def take(self, size: int) -> Array:
+        """The next ``size`` bytes, which the caller knows to be there."""
+        self.readinto((stored := columns.empty(size)).data)
+        return stored
+
     def read(self, size: int) -> bytes:
         buffer = memoryview(bytearray(size))
         return buffer[: self.readinto(buffer)].tobytes()
@@ -108,6 +116,19 @@ class Source:
         self._ahead = data + self._ahead
         self.offset -= len(data)
         return data
+
+
+class HeldSource(Source):
+    """Bytes that are in memory already, and so need no copy."""
+
+    def __init__(self, data: bytes, url: str, offset: int) -> None:
+        self._held, self._data, self._first = io.BytesIO(data), data, offset
+        super().__init__(self._held, url, offset, offset + len(data), first_read=len(data))
+
+    def take(self, size: int) -> Array:
+        start, self._ahead = self.offset - self._first, b""
+        self.offset = self._first + self._held.seek(start + size)
+        return np.frombuffer(self._data, np.uint8, size, start)
 
 
 class Dialect(ABC):
