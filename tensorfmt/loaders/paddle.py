@@ -48,7 +48,7 @@ class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
         return map(partial(_each_field, _for_paddle), self.of_worker(get_worker_info()))
 
     def load(self, num_workers: int, transform: Transform | None = None, **options: Any) -> Loaded:
-        """The batches through a ``DataLoader`` with these options, at the reader's speed.
+        """The batches through a ``DataLoader`` with these options, many to an item.
 
         The workers apply ``transform`` to each NumPy batch. The tensors are on the CPU.
         """

@@ -62,7 +62,7 @@ class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
         return map(_Batch, batches) if worker else batches
 
     def load(self, num_workers: int, transform: Transform | None = None, **options: Any) -> Loaded:
-        """The batches through a ``DataLoader`` with these options, at the reader's speed.
+        """The batches through a ``DataLoader`` with these options, many to an item.
 
         The workers apply ``transform`` to each NumPy batch.
         """
