@@ -110,7 +110,7 @@ class Epoch:
                 self._taken += 1
                 yield batch
 
-    def stacks(self, worker: int) -> Iterator["Stack"]:
+    def stacks(self, worker: int) -> Iterator[Stack]:
         """A worker's batches, several to a stack where every field is one array."""
         ragged, schema = self._options.ragged, self._dataset.schema
         plain = all(columns.fixed_layout(field.type) and not field.nullable for field in schema)

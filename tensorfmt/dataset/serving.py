@@ -21,6 +21,7 @@ from tensorfmt.formats.casts import cast_column, is_integer
 from tensorfmt.formats.nesting import Nesting, with_nulls
 from tensorfmt.formats.picks import Picker
 from tensorfmt.formats.schema import describe, from_json
+from tensorfmt.slots.samples import ids_outside
 
 NEW_ROWS = "the new rows"
 
@@ -107,7 +108,7 @@ def _check_ids(column: pa.Array, dim: int | None, context: Context) -> None:
     items = Nesting(column).items
     if dim and pa.types.is_integer(items.type):
         ids, cause = columns.to_numpy(items), f"the id {{}} is outside dim {dim}"
-        context.reject(column, (ids < 0) | (ids >= dim), cause, "Correct the value")
+        context.reject(column, ids_outside(ids, dim), cause, "Correct the value")
 
 
 def _as_block(rows: Any) -> Block:

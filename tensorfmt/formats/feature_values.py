@@ -13,6 +13,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.cutting import sums_between
 from tensorfmt.formats.protobuf import VARINTS, WHOLE, Spans
+from tensorfmt.runs import starts_of
 
 _WIDTHS = {
     "none": WHOLE,
@@ -61,7 +62,7 @@ class Lists(NamedTuple):
     def where(self, kept: Array) -> "Lists":
         sizes = np.diff(self.offsets)
         parts = self.parts.take(np.flatnonzero(kept.repeat(sizes)))
-        offsets = np.append(0, sizes[kept].cumsum())
+        offsets = starts_of(sizes[kept])
         return Lists(self.records[kept], self.kinds[kept], self.counts[kept], offsets, parts)
 
     def numbers(self, dtype: str) -> Array:

@@ -25,7 +25,7 @@ from tensorfmt.formats.schema import Form
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, Records
-from tensorfmt.runs import gather, gather_binary
+from tensorfmt.runs import gather, gather_binary, starts_of
 
 _FLOAT32 = np.dtype(np.float32)
 _MOST_BLOCK_BYTES = 64 << 20  # a bad row takes the room of a good one, however short it is
@@ -53,7 +53,7 @@ def _one_count(counts: set[int]) -> int:
 def _fitted(values: Array, offsets: Array, shape: Shape, good: Array) -> pa.Array:
     """A column from the good rows' flat values, with zeros or an empty list in the others."""
     if shape[:1] == (-1,):
-        ends = offsets[np.append(0, good.cumsum())] // math.prod(shape[1:])
+        ends = offsets[starts_of(good)] // math.prod(shape[1:])
         return columns.nest(ends, columns.from_numpy(values.reshape(-1, *shape[1:])))
     table = values.reshape(-1, *shape)
     if len(table) < len(good):

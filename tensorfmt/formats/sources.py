@@ -81,8 +81,8 @@ class _Choice(NamedTuple):
         for name in range(len(schema)) if names is None else names:
             position = positions(Pick("--column", (name,)), all_names, url)[0].start
             field = schema.field(position)
-            pick = Pick(field.name, (position,), self._dtype(field))
-            picks.append(pick._replace(nullable=field.nullable, verbatim=True))
+            dtype, nullable = self._dtype(field), field.nullable
+            picks.append(Pick(field.name, (position,), dtype, nullable=nullable, verbatim=True))
         chosen = [pick.name for pick in picks]
         for name in self.cast if isinstance(self.cast, Mapping) else ():
             if name not in chosen:

@@ -4,7 +4,8 @@ After the opening, a frame is a type byte (0 compressed, 1 stored), a 3-byte len
 CRC-32C of up to 64 KiB of plain bytes, and the data. The library's frame codec spends much of its
 time in a slow CRC and in copies. So stored frames, which floats mostly are, are handled here, and
 the library packs and unpacks only raw blocks: one for each frame, or all frames spliced into one.
-As in Snappy's own framing, what would shrink by less than an eighth is stored.
+Blocks of 32-bit words are packed by ``snappy_words`` instead. As in Snappy's own framing, what
+would shrink by less than an eighth is stored.
 """
 
 from collections.abc import Callable, Iterator

@@ -52,11 +52,12 @@ def forecast(loaded: LoadedSpec) -> Forecast:
     reasons = _reasons(inventory, last, changed)
     job, refit = _job_as_fitted(plan, last)
     if refit:
-        reasons.append(
-            everything := f"statistics or vocabularies are fitted{' again' * bool(last)}"
-        )
-        reasons[-1] += ", which can change every row; `frozen` would keep them" * bool(last)
-        units = [Work(unit.label, "build", everything) for unit in plan.units]
+        cause = reason = "statistics or vocabularies are fitted"
+        if last:
+            cause += " again"
+            reason = f"{cause}, which can change every row; `frozen` would keep them"
+        reasons.append(reason)
+        units = [Work(unit.label, "build", cause) for unit in plan.units]
     else:
         units = _work(job, plan.units, changed)
         if job.recipe.spec.shuffle and units[0].action == "build":

@@ -11,6 +11,7 @@ from tensorfmt.dataset.transforms.step import Context, Step
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.casts import cast
 from tensorfmt.formats.nesting import Nesting, keep_nulls, nulls_of
+from tensorfmt.runs import starts_of
 
 Length = Annotated[int, pydantic.Field(gt=0, le=1 << 20)]
 
@@ -38,7 +39,7 @@ class Last(_ListStep):
         kept = np.minimum(lengths, self.count)
         runs = np.stack([lengths - kept, kept], axis=1).ravel()
         items = items.filter(columns.from_numpy(np.tile([False, True], len(kept)).repeat(runs)))
-        return keep_nulls(columns.nest(np.append(0, kept.cumsum()), items), column)
+        return keep_nulls(columns.nest(starts_of(kept), items), column)
 
 
 class Pad(_ListStep):
