@@ -19,11 +19,11 @@ import pyarrow as pa
 from benchmarks.bench_token_text import read
 from benchmarks.harness import Result, compare
 from tensorfmt import columns, storage
+from tensorfmt.columns.nesting import Nesting
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.framed import scans
-from tensorfmt.formats.nesting import Nesting
-from tests.neighbours.messages import Record
+from tests.formats.features.messages import Record
 
 RANDOM = np.random.default_rng(0)
 MAGIC = 0xCED7230A

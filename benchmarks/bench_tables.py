@@ -14,8 +14,8 @@ import pyarrow.csv
 from benchmarks.harness import Result, compare
 from tensorfmt import columns, parallel, storage
 from tensorfmt.formats.base import Pick, Rows, Target
-from tensorfmt.formats.csv import FORMAT, CsvReader
-from tensorfmt.formats.csv_options import CsvOptions, CsvWriteOptions
+from tensorfmt.formats.csv.options import CsvOptions, CsvWriteOptions
+from tensorfmt.formats.csv.reading import FORMAT, CsvReader
 
 VALUES = 3_000_000
 WIDE = 150_528

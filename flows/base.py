@@ -9,9 +9,9 @@ from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from tensorfmt import storage
-from tensorfmt.dataset.spec_file import check_spec
 from tensorfmt.flows.server import server
 from tensorfmt.parallel import cores
+from tensorfmt.spec.loading import check_spec
 
 P = ParamSpec("P")
 R = TypeVar("R")

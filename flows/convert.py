@@ -4,12 +4,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tensorfmt import tasks
-from tensorfmt.dataset import mirror
-from tensorfmt.dataset.spec_file import fill
 from tensorfmt.flows.artifacts import show_summary
 from tensorfmt.flows.base import data_flow, with_date
 from tensorfmt.flows.stages import Stages
+from tensorfmt.pipeline import converting
+from tensorfmt.spec.loading import fill
 
 
 @data_flow
@@ -40,11 +39,10 @@ def convert_files(
         variables: Values for `{name}` in paths. `{date}` is the run's scheduled day.
     """
     source, target = (fill(str(path), with_date(variables)) for path in (source, target))
-    how = mirror.How(target_format, source_format, read, write, columns, cast)
-    shares = mirror.plan(source, target, how, overwrite)
+    how = converting.ConvertOptions(target_format, source_format, read, write, columns, cast)
+    shares = converting.plan(source, target, how, overwrite)
     stages, totals = Stages(), Counter(converted=0, skipped=0, rows=0, bytes=0)
-    stages.begin("Converting", len(shares))
-    for counts in stages.map(tasks.convert, zip(shares)):
+    for counts in stages.map("Converting", converting.convert_some, None, shares):
         totals.update(counts)
     stages.finish()
     facts = {name.capitalize(): f"{count:,}" for name, count in totals.items()}

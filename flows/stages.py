@@ -1,19 +1,18 @@
 """Runs tasks over units of work, in order and a bounded way ahead, and reports the progress."""
 
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 from uuid import UUID
 
-from prefect import Task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, wait
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from tensorfmt.tasks import Arguments
+from tensorfmt.pipeline.runner import Pending, Runner
+from tensorfmt.tasks import Arguments, task_of
 
 R = TypeVar("R")
 
@@ -24,43 +23,24 @@ MOST_AHEAD = 256
 listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 
 
-def call(task: Task[..., R], *arguments: Any) -> R:
-    """Run one task in this process."""
-    return task(Arguments(*arguments))
-
-
-class Stages:
+class Stages(Runner):
     def __init__(self) -> None:
         context = FlowRunContext.get()
         runner = context.task_runner if context else None
         threads = runner._max_workers if isinstance(runner, ThreadPoolTaskRunner) else MOST_AHEAD
-        self._ahead = min(threads, MOST_AHEAD)
+        super().__init__(min(threads, MOST_AHEAD), self._report)
         self._running: set[PrefectFuture[Any]] = set()
-        self._doing, self._ended, self._total = "", 0, 0
         self._artifact: UUID | None = None
         self._reported = time.monotonic()
 
-    def begin(self, doing: str, tasks: int) -> None:
-        self._doing, self._ended, self._total = doing, 0, tasks
-        self._report()
-
-    def map(self, task: Task[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[R]:
-        """Lazy, so chained stages overlap, and the earliest unit's error is the one raised."""
-        pending: deque[PrefectFuture[R]] = deque()
-        for arguments in calls:
-            pending.append(task.submit(Arguments(*arguments)))
-            self._running.add(pending[-1])
-            if len(pending) > self._ahead:
-                yield self._result(pending.popleft())
-        while pending:
-            yield self._result(pending.popleft())
-
-    def _result(self, future: PrefectFuture[R]) -> R:
-        result = future.result()
-        self._running.remove(future)
-        self._ended += 1
-        self._report()
+    def call(self, stage: Callable[..., R], *arguments: Any) -> R:
+        result: R = task_of(stage)(Arguments(*arguments))
         return result
+
+    def submit(self, stage: Callable[..., Any], context: Any, item: Any) -> Pending:
+        future = task_of(stage).submit(Arguments(context, item))
+        self._running.add(future)
+        return future
 
     def settle(self, seconds: float) -> bool:
         """Wait for the tasks that a failure left running, and say whether all have ended."""
@@ -69,12 +49,12 @@ class Stages:
     def finish(self) -> None:
         self._publish(100, "Done")
 
-    def _report(self) -> None:
+    def _report(self, doing: str, ended: int, total: int) -> None:
         if tell := listener.get():
-            tell(self._doing, self._ended, self._total)
+            tell(doing, ended, total)
         if time.monotonic() - self._reported > ARTIFACT_SECONDS:
-            description = f"{self._doing}: {self._ended:,} of {self._total:,} tasks"
-            self._publish(100 * self._ended / max(self._total, 1), description)
+            description = f"{doing}: {ended:,} of {total:,} tasks"
+            self._publish(100 * ended / max(total, 1), description)
 
     def _publish(self, percent: float, description: str) -> None:
         if self._artifact is None:

@@ -2,16 +2,19 @@
 
 from pathlib import Path
 
-from tensorfmt import tasks
-from tensorfmt.dataset import audit
-from tensorfmt.dataset.manifest import open_version
-from tensorfmt.dataset.spec_file import fill
-from tensorfmt.errors import DataError
+from tensorfmt.errors import DataError, Error
 from tensorfmt.flows.artifacts import show_summary
 from tensorfmt.flows.base import data_flow, with_date
 from tensorfmt.flows.stages import Stages
+from tensorfmt.spec.loading import fill
+from tensorfmt.versions import audit
+from tensorfmt.versions.manifest import open_version
 
 SHOWN_FILES = 100
+
+
+def _audit(_: None, item: audit.Item) -> Error | None:
+    return audit.damage_in(item)
 
 
 @data_flow
@@ -24,8 +27,10 @@ def validate_dataset(dataset: str | Path, variables: dict[str, str] | None = Non
     """
     version = open_version(fill(str(dataset), with_date(variables)))
     items, stages = audit.items_of(version), Stages()
-    stages.begin("Validating", len(items))
-    damage = [*filter(None, stages.map(tasks.audit_file, zip(items))), *audit.strays_in(version)]
+    damage = [
+        *filter(None, stages.map("Validating", _audit, None, items)),
+        *audit.strays_in(version),
+    ]
     stages.finish()
     facts = {"Version": version.url, "Files checked": len(items), "Damaged": len(damage)}
     show_summary(

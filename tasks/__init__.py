@@ -1,15 +1,12 @@
 """Thin Prefect tasks over the core. Each takes and returns a small description, never data."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
 
-from tensorfmt.dataset import audit, mirror
-from tensorfmt.dataset.build import batches, fit, readback, shards, shuffle
-from tensorfmt.dataset.build import plan as planning
-from tensorfmt.dataset.build import publish as publishing
 from tensorfmt.errors import TransientError
 
 R = TypeVar("R")
@@ -28,7 +25,8 @@ class Arguments:
         self.values = values
 
 
-def _task(name: str, function: Callable[..., R]) -> Task[[Arguments], R]:
+@functools.cache
+def task_of(function: Callable[..., R]) -> Task[[Arguments], R]:
     """Safe to retry, since files appear whole; never cached, since completion records do that."""
 
     def run(arguments: Arguments) -> R:
@@ -38,24 +36,10 @@ def _task(name: str, function: Callable[..., R]) -> Task[[Arguments], R]:
     return Task(
         run,
         description=function.__doc__,
-        name=name,
+        name=function.__name__.strip("_").replace("_", "-"),
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,
         retry_condition_fn=_is_transient,
         cache_policy=NO_CACHE,
         persist_result=False,
     )
-
-
-plan = _task("plan", planning.begin)
-count_rows = _task("count-rows", planning.survey)
-observe = _task("observe", fit.observe)
-merge_fit = _task("fit", fit.merge)
-write_shards = _task("write-shards", shards.write_shards)
-stage = _task("stage", shuffle.stage)
-mix = _task("write-shuffled-shard", shuffle.mix)
-write_batches = _task("write-batches", batches.write_batches)
-validate = _task("validate", readback.validate)
-publish = _task("publish", publishing.publish)
-convert = _task("convert", mirror.convert_some)
-audit_file = _task("audit", audit.damage_in)

@@ -15,18 +15,18 @@ from tensorfmt.errors import (
 
 if TYPE_CHECKING:
     from tensorfmt import recordio, slots
-    from tensorfmt.dataset.reader import open_dataset
-    from tensorfmt.dataset.serving import open_transforms
     from tensorfmt.formats.convert import convert
-    from tensorfmt.formats.tensor_files import read_tensor, write_tensor
+    from tensorfmt.formats.tensors.files import read_tensor, write_tensor
+    from tensorfmt.reading.dataset import open_dataset
+    from tensorfmt.reading.serving import open_transforms
 
 # Imported on first use, so that the command starts without NumPy, Arrow or Numba.
 _HOMES = {
     "convert": "formats.convert",
-    "open_dataset": "dataset.reader",
-    "open_transforms": "dataset.serving",
-    "read_tensor": "formats.tensor_files",
-    "write_tensor": "formats.tensor_files",
+    "open_dataset": "reading.dataset",
+    "open_transforms": "reading.serving",
+    "read_tensor": "formats.tensors.files",
+    "write_tensor": "formats.tensors.files",
 }
 
 __all__ = [

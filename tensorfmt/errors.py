@@ -38,6 +38,10 @@ class DataError(Error):
     """Input that cannot be read, or a value that cannot be kept exactly."""
 
 
+class CheckError(DataError):
+    """A build that fails one of its spec's ``[checks]``."""
+
+
 class DamagedError(DataError):
     """A binary file that is cut short or fails its own checks, at byte ``offset``."""
 

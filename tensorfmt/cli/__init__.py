@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tensorfmt.cli import building, converting, looking, versioning
+from tensorfmt.cli import building, converting, looking, starting, versioning
 from tensorfmt.cli.output import printable
 from tensorfmt.errors import Error
 
@@ -18,23 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    building.init,
-    building.plan,
-    building.build,
-    building.serve,
-    looking.inspect,
-    looking.head,
-    looking.validate,
-    looking.report,
-    converting.convert,
-    converting.salvage,
-    converting.reindex,
-    versioning.versions,
-    versioning.rollback,
-    versioning.prune,
-):
-    app.command()(command)
+for module in (starting, building, looking, converting, versioning):
+    for command in module.COMMANDS:
+        app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,28 +4,24 @@ from typing import Annotated
 
 import typer
 
-from tensorfmt.cli.options import Json, Output, Overwrite, SpecPath, Variables, Workers, pairs
-from tensorfmt.cli.output import print_facts, print_json, print_table, say
+from tensorfmt.cli.options import (
+    Command,
+    Json,
+    Output,
+    SpecPath,
+    Variables,
+    Workers,
+    pairs,
+)
+from tensorfmt.cli.output import print_facts, print_json, print_table
 
 SHOWN_UNITS = 20
 
 
-def init(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A data file, folder or glob.")],
-    spec: Annotated[str, typer.Option(metavar="FILE", help="Where to write.")] = "dataset.toml",
-    overwrite: Overwrite = False,
-) -> None:
-    """Look at data and write a spec for it."""
-    from tensorfmt.dataset.starter import write_spec
-
-    print(write_spec(path, spec, overwrite), end="")
-    say(f"Wrote {spec}. Check its guesses, then run: tensorfmt build {spec}")
-
-
 def plan(spec: SpecPath, output: Output = None, var: Variables = None, json: Json = False) -> None:
     """Say what a build would do, and why."""
-    from tensorfmt.dataset.build.forecast import forecast
-    from tensorfmt.dataset.spec_file import load_spec
+    from tensorfmt.pipeline.forecast import forecast
+    from tensorfmt.spec.loading import load_spec
 
     expected = forecast(load_spec(spec, output, pairs(var, "--var")))
     if json:
@@ -86,3 +82,6 @@ def serve(
     from tensorfmt.cli.running import run_schedule
 
     run_schedule(spec, output, pairs(var, "--var"), cron, timezone, name)
+
+
+COMMANDS: list[Command] = [plan, build, serve]

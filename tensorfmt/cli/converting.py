@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tensorfmt.cli import options
-from tensorfmt.cli.options import Json, Overwrite, format_options, pairs
+from tensorfmt.cli.options import Command, Json, Overwrite, format_options, pairs
 from tensorfmt.cli.output import print_facts, print_json, print_table
 from tensorfmt.errors import UsageError
 
@@ -44,8 +44,8 @@ def convert(
     """Convert between formats, changing no value."""
     from rich.filesize import decimal
 
-    from tensorfmt.dataset.reader import files_of
     from tensorfmt.formats.convert import convert
+    from tensorfmt.reading.dataset import files_of
 
     for_all = [name for name in cast or () if "=" not in name]
     if for_all and cast != for_all[:1]:
@@ -105,3 +105,6 @@ def reindex(
     if json:
         return print_json({"index": index, "records": records})
     return print_facts({"Records": f"{records:,}", "Index": index})
+
+
+COMMANDS: list[Command] = [convert, salvage, reindex]

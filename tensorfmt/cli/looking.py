@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tensorfmt.cli import options
-from tensorfmt.cli.options import DatasetPath, Json, format_options
+from tensorfmt.cli.options import Command, DatasetPath, Json, format_options
 from tensorfmt.cli.output import print_facts, print_json, print_table, say
 
 AnyPath = Annotated[
@@ -24,7 +24,7 @@ def inspect(
     json: Json = False,
 ) -> None:
     """Show the schema, the row count and the size."""
-    from tensorfmt.dataset import inspection
+    from tensorfmt.tools import inspection
 
     given = format_options(read, "--read", dtype=dtype, shape=shape, header=header)
     overview = inspection.overview(path, source_format, given)
@@ -47,7 +47,7 @@ def head(
     json: Json = False,
 ) -> None:
     """Show the first rows."""
-    from tensorfmt.dataset import inspection
+    from tensorfmt.tools import inspection
 
     given = format_options(read, "--read", dtype=dtype, shape=shape, header=header)
     samples = inspection.first_rows(path, rows, split, source_format, given)
@@ -70,7 +70,7 @@ def validate(
     json: Json = False,
 ) -> None:
     """Read everything back, and list what is damaged."""
-    from tensorfmt.dataset import inspection
+    from tensorfmt.tools import inspection
 
     given = format_options(read, "--read", dtype=dtype, shape=shape, header=header)
     files, rows, damage = inspection.validate(path, source_format, given)
@@ -93,6 +93,9 @@ def report(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write one HTML page about a dataset."""
-    from tensorfmt.dataset.report import write_report
+    from tensorfmt.tools.report import write_report
 
     print(write_report(dataset, output, overwrite))
+
+
+COMMANDS: list[Command] = [inspect, head, validate, report]

@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +10,8 @@ from tensorfmt.errors import UsageError
 from tensorfmt.formats.registry import FORMATS
 
 _FORMATS = ", ".join(FORMATS)
+Command = Callable[..., None]
+
 SpecPath = Annotated[str, typer.Argument(metavar="SPEC", help="The spec's path or URL.")]
 DatasetPath = Annotated[
     str, typer.Argument(metavar="DATASET", help="A build's output folder, or one version in it.")

@@ -15,16 +15,16 @@ from urllib.parse import urlsplit
 
 from tensorfmt import storage
 from tensorfmt.cli.output import say
-from tensorfmt.dataset import history
-from tensorfmt.dataset.build.current import find_finished, republish
-from tensorfmt.dataset.build.inputs import take_inventory
-from tensorfmt.dataset.build.plan import make_recipe
-from tensorfmt.dataset.build.summary import Summary
-from tensorfmt.dataset.manifest import key_of
-from tensorfmt.dataset.spec_file import load_spec
+from tensorfmt.digests import key_of
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.flows.server import configured_url, server
 from tensorfmt.parallel import cores
+from tensorfmt.pipeline.current import find_finished, republish
+from tensorfmt.pipeline.inputs import take_inventory
+from tensorfmt.pipeline.plan import make_recipe
+from tensorfmt.pipeline.summary import Summary
+from tensorfmt.spec.loading import load_spec
+from tensorfmt.versions import history
 
 GRACE_SECONDS = 4
 _STOPS = (signal.SIGINT, signal.SIGTERM)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tensorfmt.cli.options import DatasetPath, Json
+from tensorfmt.cli.options import Command, DatasetPath, Json
 from tensorfmt.cli.output import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from tensorfmt.dataset.versions import Listed
+    from tensorfmt.versions.catalog import Listed
 
 
 def _print(listed: Sequence["Listed"]) -> None:
@@ -30,7 +30,7 @@ def _print(listed: Sequence["Listed"]) -> None:
 
 def versions(dataset: DatasetPath, json: Json = False) -> None:
     """List a dataset's versions, oldest first."""
-    from tensorfmt.dataset.versions import list_versions
+    from tensorfmt.versions.catalog import list_versions
 
     (print_json if json else _print)(list_versions(dataset))
 
@@ -43,9 +43,9 @@ def rollback(
     json: Json = False,
 ) -> None:
     """Make an earlier version the current one."""
-    from tensorfmt.dataset import versions
+    from tensorfmt.versions import catalog
 
-    chosen = versions.rollback(dataset, version)
+    chosen = catalog.rollback(dataset, version)
     print_json({"version": chosen}) if json else print(f"{chosen} is the current version")
 
 
@@ -59,8 +59,11 @@ def prune(
     json: Json = False,
 ) -> None:
     """Delete old versions, and what dead builds left behind."""
-    from tensorfmt.dataset import versions
+    from tensorfmt.versions import catalog
 
-    pruned = versions.prune(dataset, keep_days, dry_run)
+    pruned = catalog.prune(dataset, keep_days, dry_run)
     (print_json if json else _print)(pruned)
     say(f"Versions {'to delete' if dry_run else 'deleted'}: {len(pruned)}")
+
+
+COMMANDS: list[Command] = [versions, rollback, prune]

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.columns import Array
-from tensorfmt.errors import DataError
+from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.settings import Settings
 
 BLOCK_BYTES = 2 << 20  # readers work in blocks of about this size, which stay in the CPU's cache
@@ -18,7 +18,7 @@ BLOCK_BYTES = 2 << 20  # readers work in blocks of about this size, which stay i
 OptionsT = TypeVar("OptionsT", bound=Settings)
 
 
-class Mark(NamedTuple):
+class SeekPoint(NamedTuple):
     """A place where reading can start. Only ``row`` means anything outside the format."""
 
     row: int = 0  # how many rows lie before it
@@ -26,22 +26,23 @@ class Mark(NamedTuple):
     extra: int = 0  # such as a line number, or values to skip
 
 
-START = Mark()
+START = SeekPoint()
 
 
 class Survey(NamedTuple):
     rows: int
-    marks: Sequence[Mark] = (START,)  # rising, from START
+    seek_points: Sequence[SeekPoint] = (START,)  # rising, from START
 
 
-class Fault(NamedTuple):
-    """A bad row. It keeps its place in the batch, with arbitrary values, so rows stay paired."""
-
-    row: int  # within its batch
-    column: str  # as the user would name it; empty if the whole row is at fault
-    text: str
-    cause: str  # quotes the text
-    remedy: str
+def survey_of(parts: Iterable[tuple[int, int, int]], step: int) -> Survey:
+    """Marks between a file's parts, each given as its mark's offset, its rows and its bytes."""
+    seek_points, total, unmarked = [START], 0, 0
+    for offset, rows, size in parts:
+        if unmarked >= step and rows and total > seek_points[-1].row:
+            seek_points.append(SeekPoint(total, offset))
+            unmarked = 0
+        total, unmarked = total + rows, unmarked + size
+    return Survey(total, seek_points)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Block:
     """Consecutive rows of one file. Its memory is its own: later reads never overwrite it."""
 
     batch: pa.RecordBatch
-    faults: Sequence[Fault] = ()
+    bad_rows: Sequence[BadRow] = ()
     lines: Array | None = None  # in text, each row's line number, from 1
     # For each pick with a `missing` value, the row of each gap that it filled.
     filled: Mapping[str, Array] = field(default_factory=dict)
@@ -69,7 +70,7 @@ class Pick(NamedTuple):
 class Reader(ABC, Generic[OptionsT]):
     """One file. Making it is cheap, and it holds nothing open between calls."""
 
-    # Whether `survey` gives marks within a file that is not gzipped.
+    # Whether `survey` gives marks within a file that is not compressed.
     splittable: bool = False
     # The most that a file's values are expected to grow when they are stored unpacked.
     expansion: float = 1.0
@@ -85,14 +86,14 @@ class Reader(ABC, Generic[OptionsT]):
         """In the types of ``tensorfmt.columns``, and never guessed from some of the rows."""
 
     @abstractmethod
-    def blocks(self, start: Mark = START) -> Iterator[Block]:
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         """The rows from ``start`` on. Damage raises a ``DataError``; it is never an end."""
 
     def column_names(self) -> Sequence[str]:
         """The names that picks choose from."""
         return list(self.schema.names)
 
-    def pick(self, picks: Sequence[Pick], start: Mark = START) -> Iterator[Block]:
+    def pick(self, picks: Sequence[Pick], start: SeekPoint = START) -> Iterator[Block]:
         """Like ``blocks``, with one column for each pick. Text tables parse only those."""
         from tensorfmt.formats.picks import Picker
 
@@ -130,19 +131,12 @@ def good_batches(blocks: Iterable[Block], url: str) -> Iterator[pa.RecordBatch]:
     """The batches of a file's blocks, stopping with an error at the first bad row."""
     rows = 0
     for block in blocks:
-        if block.faults:
-            fault = min(block.faults)
-            line = None if block.lines is None else int(block.lines[fault.row])
-            raise fault_error(fault, url, rows + fault.row, line)
+        if block.bad_rows:
+            bad_row = min(block.bad_rows)
+            line = None if block.lines is None else int(block.lines[bad_row.row])
+            raise bad_row_error(bad_row, url, rows + bad_row.row, line)
         rows += len(block.batch)
         yield block.batch
-
-
-def fault_error(fault: Fault, url: str, row: int, line: int | None) -> DataError:
-    """``row`` counts from 0 in the file; the message counts from 1, as it does for lines."""
-    place = f"line {line}" if line else f"row {row + 1}"
-    place += f", column {fault.column}" if fault.column else ""
-    return DataError(fault.cause, path=url, place=place, remedy=fault.remedy)
 
 
 class Rows(NamedTuple):
@@ -164,8 +158,8 @@ class Target:
         self.url, self._files, self._overwrite = url, files, overwrite
         self.stored: list[storage.Sink] = []  # every file, the main one first
         self.sink = self.beside(url)
-        if url.lower().endswith(".gz") and not packed:
-            self.sink = files.enter_context(storage.gzipped(self.sink))
+        if storage.compression_suffix(url) and not packed:
+            self.sink = files.enter_context(storage.compressing(self.sink))
 
     def beside(self, url: str) -> storage.Sink:
         """A companion file, such as an index. It appears just before the main one."""

@@ -10,21 +10,12 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.columns.bad_rows import BadRow, bad_row_error
+from tensorfmt.columns.casts import cast
+from tensorfmt.columns.nesting import Nesting, nulls_of
+from tensorfmt.columns.rebatching import Cutter
 from tensorfmt.errors import DataError, UsageError, suggest
-from tensorfmt.formats.base import (
-    BLOCK_BYTES,
-    START,
-    Block,
-    Fault,
-    Mark,
-    Reader,
-    Rows,
-    Survey,
-    fault_error,
-)
-from tensorfmt.formats.casts import cast
-from tensorfmt.formats.cutting import Cutter
-from tensorfmt.formats.nesting import Nesting, nulls_of
+from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Reader, Rows, SeekPoint, Survey
 from tensorfmt.formats.recordio import RAW_SCHEMA
 from tensorfmt.formats.slot_specs import without_nulls
 from tensorfmt.parallel import cached
@@ -60,7 +51,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
     def _sample_schema(self) -> pa.Schema: ...
 
     @abstractmethod
-    def _sample_blocks(self, start: Mark) -> Iterator[Block]: ...
+    def _sample_blocks(self, start: SeekPoint) -> Iterator[Block]: ...
 
     def _files(self) -> Hashable:
         """Those that a scan depends on."""
@@ -78,7 +69,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
     def schema(self) -> pa.Schema:
         return RAW_SCHEMA if self.options.raw else self._sample_schema()
 
-    def blocks(self, start: Mark = START) -> Iterator[Block]:
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         if not self.options.raw:
             return self._sample_blocks(start)
         arrays = (chunk.records.to_arrow() for chunk in self._chunks(start.offset))
@@ -94,16 +85,16 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
         return np.asarray(chunk.starts)
 
     def survey(self, step: int) -> Survey:
-        marks, rows = [START], 0
+        seek_points, rows = [START], 0
         for chunk in self._chunks():
             starts = self._row_starts(chunk)
             while chunk.compression == "none":
-                due = min(marks[-1].offset + step, self.source.size)
+                due = min(seek_points[-1].offset + step, self.source.size)
                 if (at := int(starts.searchsorted(due))) == len(starts):
                     break
-                marks.append(Mark(rows + at, int(starts[at])))
+                seek_points.append(SeekPoint(rows + at, int(starts[at])))
             rows += len(starts)
-        return Survey(rows, [START, *(mark for mark in marks if mark.row)])
+        return Survey(rows, [START, *(seek_point for seek_point in seek_points if seek_point.row)])
 
     def estimate_rows(self) -> int:
         source = self.source
@@ -136,7 +127,7 @@ def label_of(fields: Sequence[pa.Field], stated: str | None) -> str | None:
     return singles[0] if (len(names), len(singles)) == (2, 1) else None
 
 
-class Step:
+class WriteBatch:
     """Rows that are being written, after ``first`` others."""
 
     def __init__(self, batch: pa.RecordBatch, first: int, url: str) -> None:
@@ -148,7 +139,7 @@ class Step:
         return column.drop_null() if column.null_count else column
 
     def refuse_row(self, name: str, row: int, cause: str, remedy: str) -> NoReturn:
-        raise fault_error(Fault(row, name, "", cause, remedy), self._url, self.first + row, None)
+        raise bad_row_error(BadRow(row, name, "", cause, remedy), self._url, self.first + row, None)
 
     def refuse_item(self, name: str, position: int, cause: str, remedy: str) -> NoReturn:
         """``position`` is among the flat items of ``present(name)``."""
@@ -176,17 +167,17 @@ def value_offsets(nesting: Nesting, depth: int = 0) -> Array:
     return offsets * nesting.width
 
 
-def _steps(batches: Iterable[pa.RecordBatch], size: int, url: str) -> Iterator[Step]:
+def _steps(batches: Iterable[pa.RecordBatch], size: int, url: str) -> Iterator[WriteBatch]:
     cutter, done = Cutter(batches), 0
     while cutter.has_more():
         parts = list(cutter.take(size))
-        step = Step(parts[0] if len(parts) == 1 else pa.concat_batches(parts), done, url)
+        step = WriteBatch(parts[0] if len(parts) == 1 else pa.concat_batches(parts), done, url)
         yield step
         done += len(step.batch)
 
 
 def write_records(
-    writer: ChunkWriter, rows: Rows, url: str, encode: Callable[[Step], Records] | None
+    writer: ChunkWriter, rows: Rows, url: str, encode: Callable[[WriteBatch], Records] | None
 ) -> None:
     """Without ``encode``, the one column holds the records themselves."""
     if encode is None:

@@ -12,9 +12,9 @@ from tensorfmt import columns, storage
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, NotFoundError
 from tensorfmt.formats.base import Target
-from tensorfmt.formats.mxnet_header import Headers
+from tensorfmt.formats.mxnet.header import Headers
+from tensorfmt.kernels.runs import starts_of
 from tensorfmt.recordio import Chunk, Loss, SalvageReport, read_chunks
-from tensorfmt.runs import starts_of
 
 _REMEDY = "Restore both files, rebuild the index with `tensorfmt reindex`, or set index=false"
 _LINES_AT_ONCE = 1 << 16

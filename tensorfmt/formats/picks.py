@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, no_rows
+from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.columns.nesting import Nesting, nulls_of, with_nulls
 from tensorfmt.errors import DataError, UsageError, excerpt, suggest
-from tensorfmt.formats.base import Block, Fault, Pick
+from tensorfmt.formats.base import Block, Pick
 from tensorfmt.formats.casts import cast_column
-from tensorfmt.formats.nesting import Nesting, nulls_of, with_nulls
 
 
 def is_scalar(pick: Pick) -> bool:
@@ -63,10 +64,10 @@ class Picker:
         return self(Block(no_rows(self._source))).batch.schema
 
     def __call__(self, block: Block) -> Block:
-        faults = [fault for fault in block.faults if fault.column not in self._unused]
+        bad_rows = [bad_row for bad_row in block.bad_rows if bad_row.column not in self._unused]
         arrays, fields, filled = [], [], {}
         for pick, wanted in zip(self._picks, self._positions, strict=True):
-            parts = [_prepare(block.batch, position, pick, faults) for position in wanted]
+            parts = [_prepare(block.batch, position, pick, bad_rows) for position in wanted]
             arrays.append(parts[0] if is_scalar(pick) else self._join(parts, pick))
             sources = [
                 block.batch.column(position) for position in wanted if pick.missing is not None
@@ -77,7 +78,7 @@ class Picker:
                 filled[pick.name] = np.concatenate(gaps)
             fields.append(pa.field(pick.name, arrays[-1].type, pick.nullable))
         batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
-        return Block(batch, faults, block.lines, filled)
+        return Block(batch, bad_rows, block.lines, filled)
 
     def _join(self, parts: Sequence[pa.Array], pick: Pick) -> pa.Array:
         type_, rows = parts[0].type, len(parts[0])
@@ -113,21 +114,21 @@ def _transposed(values: Array) -> Array:
     return result
 
 
-def _prepare(batch: pa.RecordBatch, position: int, pick: Pick, faults: list[Fault]) -> pa.Array:
+def _prepare(batch: pa.RecordBatch, position: int, pick: Pick, bad_rows: list[BadRow]) -> pa.Array:
     column = batch.column(position)
     if not column.null_count and (not pick.dtype or column.type == _number_type(pick.dtype)):
         return column  # a wide table comes here for each column of each block
     name = batch.field(position).name
     if pick.dtype:
-        column, new_faults = cast_column(column, pick.dtype, name)
-        faults += new_faults
+        column, new_bad_rows = cast_column(column, pick.dtype, name)
+        bad_rows += new_bad_rows
     if not column.null_count or pick.nullable:
         return column
     gaps = nulls_of(column)
     if pick.missing is None:
         remedy = "Give the field a `missing` value, or set `nullable = true`"
-        faults += [
-            Fault(int(r), name, "", "the value is null", remedy) for r in np.flatnonzero(gaps)
+        bad_rows += [
+            BadRow(int(r), name, "", "the value is null", remedy) for r in np.flatnonzero(gaps)
         ]
     order = np.where(gaps, len(column), np.arange(len(column)))
     return pa.concat_arrays([column, _filler(column, pick)]).take(order)
@@ -143,8 +144,8 @@ def _filler(column: pa.Array, pick: Pick) -> pa.Array:
         return pa.array([[text] * nesting.width if nesting.shape else text], column.type)
     dtype, shape = layout
     given = pa.array([str(0 if pick.missing is None else pick.missing)])
-    number, faults = cast_column(given, columns.dtype_name(dtype), pick.name)
-    if faults:
+    number, bad_rows = cast_column(given, columns.dtype_name(dtype), pick.name)
+    if bad_rows:
         cause = f"{dtype} cannot hold the `missing` value {excerpt(str(pick.missing))}"
         raise UsageError(cause, place=pick.name, remedy="Choose another value or dtype")
     return columns.from_numpy(np.full((1, *shape), columns.to_numpy(number)[0], dtype))

@@ -13,21 +13,22 @@ import pyarrow as pa
 
 from tensorfmt import columns, storage
 from tensorfmt.errors import DataError
-from tensorfmt.formats import mxnet_index, samples_files
+from tensorfmt.formats import mxnet_index
 from tensorfmt.formats.base import (
     BLOCK_BYTES,
     START,
     Block,
     Format,
-    Mark,
     Reader,
     Rows,
+    SeekPoint,
     Survey,
     Target,
+    survey_of,
 )
-from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.samples import SampleCodec
-from tensorfmt.formats.samples_pickled import PickledLayout
+from tensorfmt.formats.samples import files as sample_files
+from tensorfmt.formats.samples.pickled import PickledLayout
 from tensorfmt.parallel import cached, cores
 from tensorfmt.recordio import ChunkWriter, Loss, Records, SalvageReport, read_chunks
 from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, Header
@@ -55,9 +56,9 @@ class RecordIOReader(Reader[ReadOptions]):
     expansion = 4.0
 
     @cached
-    def _description(self) -> samples_files.Description | None:
+    def _description(self) -> sample_files.Description | None:
         ignored = self.options.raw or self.options.pickled
-        return None if ignored else samples_files.description_of(self.source)
+        return None if ignored else sample_files.description_of(self.source)
 
     @cached
     def _pickled(self) -> PickledLayout:
@@ -87,7 +88,7 @@ class RecordIOReader(Reader[ReadOptions]):
                     step = max(len(records) // max(len(records.data) // BLOCK_BYTES, 1), 1)
                     yield from (records[at : at + step] for at in range(0, len(records), step))
 
-    def blocks(self, start: Mark = START) -> Iterator[Block]:
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         codec = self._description.codec if self._description else None
         codec = SampleCodec(self.schema) if self.options.pickled else codec
         row = start.row
@@ -156,13 +157,13 @@ class _HeadKeeper:
         self._sink, self.head = sink, b""
 
     def write(self, data: memoryview) -> None:
-        self.head += data[: samples_files.HEAD_BYTES - len(self.head)]
+        self.head += data[: sample_files.HEAD_BYTES - len(self.head)]
         self._sink.write(data)
 
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
     codec = None if is_raw(rows.schema) else SampleCodec(rows.schema)
-    companion_url = target.url + samples_files.SUFFIX
+    companion_url = target.url + sample_files.SUFFIX
     if codec:
         companion = target.beside(companion_url)
     else:
@@ -176,7 +177,7 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
         written += len(batch)
     writer.flush()
     if codec:
-        companion.write(samples_files.companion_bytes(rows.schema, written, sink.size, keeper.head))
+        companion.write(sample_files.companion_bytes(rows.schema, written, sink.size, keeper.head))
 
 
 def salvage_with_schema(
@@ -190,7 +191,7 @@ def salvage_with_schema(
     Records that these list, and that the source ends before, are reported as lost.
     """
     source = storage.open_input(src)
-    stated, found = samples_files.stated_for(source.url), mxnet_index.Collector()
+    stated, found = sample_files.stated_for(source.url), mxnet_index.Collector()
     with ExitStack() as stack:
         target = Target(storage.normalize(dst), stack, overwrite, packed=True)
         keeper = _HeadKeeper(target.sink)
@@ -198,20 +199,18 @@ def salvage_with_schema(
         if report.dialect == "mxnet":
             mxnet_index.salvage_index(source, target, found, report)
         if stated is None:
-            target.without(target.url + samples_files.SUFFIX)
+            target.without(target.url + sample_files.SUFFIX)
             return report
         # Damage at the start explains a head that differs. Otherwise it is another file's schema.
         if source.size and not (report.lost and report.lost[0].offset == 0):
-            samples_files.check_head(stated, source)
+            sample_files.check_head(stated, source)
         facts = stated.codec.schema, report.records, target.sink.size, keeper.head
-        target.beside(target.url + samples_files.SUFFIX).write(
-            samples_files.companion_bytes(*facts)
-        )
+        target.beside(target.url + sample_files.SUFFIX).write(sample_files.companion_bytes(*facts))
     _add_missing_end(report, source.size, stated)
     return report
 
 
-def _add_missing_end(report: SalvageReport, size: int, stated: samples_files.Description) -> None:
+def _add_missing_end(report: SalvageReport, size: int, stated: sample_files.Description) -> None:
     if stated.rows is None or stated.size is None or stated.size <= size:
         return
     reason = f"the file has {size:,} of the {stated.size:,} bytes that {stated.url} states"

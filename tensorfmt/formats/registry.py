@@ -9,30 +9,34 @@ if TYPE_CHECKING:
     from tensorfmt.formats.base import Format
 
 
-class Entry(NamedTuple):
+class Listing(NamedTuple):
     home: str  # module:attribute, below tensorfmt.formats
     suffixes: tuple[str, ...]  # the first is the one written
     gzip: bool = False  # whether a file can be compressed as a whole, with .gz added to its name
 
 
 FORMATS = {
-    "rml-csv": Entry("rml_csv:FULL", (".csv",), gzip=True),
-    "rml-csv-raw": Entry("rml_csv:RAW", (".csv",), gzip=True),
-    "rml-bin": Entry("rml_bin:FORMAT", (".bin",), gzip=True),
-    "rml-hex": Entry("rml_hex:FORMAT", (".hex",), gzip=True),
-    "csv": Entry("csv:FORMAT", (".csv", ".tsv"), gzip=True),
-    "arrow": Entry("arrow:FORMAT", (".arrow", ".feather", ".arrows")),
-    "parquet": Entry("parquet:FORMAT", (".parquet", ".pq")),
-    "npy": Entry("npy:FORMAT", (".npy", ".npz")),
-    "recordio": Entry("recordio:FORMAT", (".recordio",)),
-    "slots": Entry("slots:FORMAT", (".slots",)),
-    "multislot": Entry("multislot:FORMAT", (".multislot",), gzip=True),
-    "paddlerec": Entry("paddlerec:FORMAT", (".paddlerec",), gzip=True),
-    "paddle-tensor": Entry("paddle_tensor:FORMAT", (".pdtensor", ".pdiparams")),
-    "libsvm": Entry("libsvm:FORMAT", (".libsvm", ".svm", ".svmlight", ".libffm"), gzip=True),
-    "mxnet": Entry("mxnet:FORMAT", (".rec",)),
-    "sagemaker": Entry("sagemaker:FORMAT", (".pbr",)),
-    "tfrecord": Entry("tfrecord:FORMAT", (".tfrecord", ".tfrecords", ".tfrec"), gzip=True),
+    "rml-csv": Listing("rml.csv:FULL", (".csv",), gzip=True),
+    "rml-csv-raw": Listing("rml.csv:RAW", (".csv",), gzip=True),
+    "rml-bin": Listing("rml.binary:FORMAT", (".bin",), gzip=True),
+    "rml-hex": Listing("rml.hex:FORMAT", (".hex",), gzip=True),
+    "csv": Listing("csv.reading:FORMAT", (".csv", ".tsv"), gzip=True),
+    "arrow": Listing("arrow.ipc:FORMAT", (".arrow", ".feather", ".arrows")),
+    "parquet": Listing("arrow.parquet:FORMAT", (".parquet", ".pq")),
+    "npy": Listing("tensors.npy:FORMAT", (".npy", ".npz")),
+    "recordio": Listing("recordio:FORMAT", (".recordio",)),
+    "slots": Listing("slots:FORMAT", (".slots",)),
+    "multislot": Listing("token_text.multislot:FORMAT", (".multislot",), gzip=True),
+    "paddlerec": Listing("token_text.paddlerec:FORMAT", (".paddlerec",), gzip=True),
+    "paddle-tensor": Listing("tensors.paddle_tensor:FORMAT", (".pdtensor", ".pdiparams")),
+    "libsvm": Listing(
+        "token_text.libsvm:FORMAT", (".libsvm", ".svm", ".svmlight", ".libffm"), gzip=True
+    ),
+    "mxnet": Listing("mxnet.reading:FORMAT", (".rec",)),
+    "sagemaker": Listing("features.sagemaker:FORMAT", (".pbr",)),
+    "tfrecord": Listing(
+        "features.tfrecord:FORMAT", (".tfrecord", ".tfrecords", ".tfrec"), gzip=True
+    ),
 }
 
 

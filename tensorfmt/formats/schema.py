@@ -34,7 +34,7 @@ _KEYS = {
 }
 
 
-class Form(NamedTuple):
+class TypeParts(NamedTuple):
     """A type of ``tensorfmt.columns``, taken apart."""
 
     dtype: str
@@ -48,7 +48,7 @@ class Form(NamedTuple):
         else:
             type_ = columns.type_of(columns.dtype_named(self.dtype), self.shape)
         if self.sparse_ids:
-            type_ = columns.sparse_type(Form(self.sparse_ids).type(), type_)
+            type_ = columns.sparse_type(TypeParts(self.sparse_ids).type(), type_)
         for _ in range(self.lists):
             type_ = pa.list_(type_)
         return type_
@@ -74,29 +74,29 @@ class Form(NamedTuple):
         return ""
 
 
-def form_of(type_: pa.DataType) -> Form | None:
+def parts_of(type_: pa.DataType) -> TypeParts | None:
     """None for a type that ``tensorfmt.columns`` has no place for."""
     if layout := columns.fixed_layout(type_):
-        return Form(columns.dtype_name(layout[0]), layout[1])
+        return TypeParts(columns.dtype_name(layout[0]), layout[1])
     if isinstance(type_, columns.VaryingTensor):
-        return Form(columns.dtype_name(type_.dtype), type_.shape)
+        return TypeParts(columns.dtype_name(type_.dtype), type_.shape)
     if columns.is_text(type_):
-        return Form(str(type_))
+        return TypeParts(str(type_))
     if pa.types.is_fixed_size_list(type_) and columns.is_text(type_.value_type):
-        return Form(str(type_.value_type), (type_.list_size,))
+        return TypeParts(str(type_.value_type), (type_.list_size,))
     if columns.is_sparse(type_):
         ids, values = (columns.fixed_layout(part.type) for part in type_.value_type)
         if not (ids and values) or ids[1] or values[1] or ids[0].kind not in "iu":
             return None
-        return Form(columns.dtype_name(values[0]), sparse_ids=ids[0].name)
-    if pa.types.is_list(type_) and (item := form_of(type_.value_type)):
+        return TypeParts(columns.dtype_name(values[0]), sparse_ids=ids[0].name)
+    if pa.types.is_list(type_) and (item := parts_of(type_.value_type)):
         return item._replace(lists=item.lists + 1)
     return None
 
 
 def describe(type_: pa.DataType) -> str:
     """Such as ``float32[28, 28]``, ``list<int64>`` or ``sparse<int32, float32>``."""
-    form = form_of(type_)
+    form = parts_of(type_)
     if form is None:
         return str(type_)
     text = form.dtype + (str(list(form.shape)) if form.shape else "")
@@ -105,7 +105,7 @@ def describe(type_: pa.DataType) -> str:
     return "list<" * form.lists + text + ">" * form.lists
 
 
-def storable_forms(schema: pa.Schema) -> list[Form]:
+def storable_forms(schema: pa.Schema) -> list[TypeParts]:
     """Each field's form, or a ``DataError`` if the schema cannot be that of records."""
     if not schema.names or len(set(schema.names)) < len(schema):
         raise DataError(
@@ -114,7 +114,7 @@ def storable_forms(schema: pa.Schema) -> list[Form]:
         )
     forms = []
     for field in schema:
-        form = form_of(field.type)
+        form = parts_of(field.type)
         if form is None or form.flaw():
             raise DataError(
                 form.flaw() if form else f"a sample cannot hold values of type {field.type}",
@@ -167,7 +167,7 @@ def _field(entry: object) -> pa.Field:
         if type(value) is not _KEYS[key] or (key == "dim" and entry[key] < 0):
             raise ValueError(f"{key!r} cannot be {excerpt(str(value))}")
     shape = tuple(entry["shape"])
-    form = Form(entry["dtype"], shape, entry.get("sparse_ids", ""), entry.get("lists", 0))
+    form = TypeParts(entry["dtype"], shape, entry.get("sparse_ids", ""), entry.get("lists", 0))
     if flaw := form.flaw():
         raise ValueError(flaw)
     metadata = {key: str(entry[key]) for key in ("slot", "dim") if key in entry}

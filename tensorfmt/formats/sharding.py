@@ -11,9 +11,9 @@ from typing import Annotated
 import pydantic
 
 from tensorfmt import storage
+from tensorfmt.columns.rebatching import Cutter
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats.base import Rows, Target
-from tensorfmt.formats.cutting import Cutter
 from tensorfmt.parallel import map_ahead
 from tensorfmt.settings import ByteSize, Settings
 

@@ -9,13 +9,14 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.columns.bad_rows import BadRow, bad_row_error, bad_rows_in
+from tensorfmt.columns.casts import cast
+from tensorfmt.columns.nesting import nulls_of
 from tensorfmt.errors import DataError, UsageError, suggest
-from tensorfmt.formats.base import Fault, Rows, fault_error
-from tensorfmt.formats.casts import cast, row_faults
-from tensorfmt.formats.nesting import nulls_of
+from tensorfmt.formats.base import Rows
 from tensorfmt.slots.header import KINDS, MAX_DIM, Header, Slot, SlotType
 from tensorfmt.slots.packing import FLOAT
-from tensorfmt.slots.samples import Samples, form_of, ids_outside, take_apart, unclear_rows
+from tensorfmt.slots.samples import SlotValues, form_of, ids_outside, take_apart, unclear_rows
 from tensorfmt.slots.tables import UNCLEAR, depth_in
 
 
@@ -64,8 +65,8 @@ def without_nulls(rows: Rows, names: Sequence[str], url: str) -> Rows:
             for name, column in zip(names, batch.columns, strict=True):
                 if column.null_count:
                     row = int(nulls_of(column).argmax())
-                    fault = Fault(row, name, "", "this format has no nulls", "Fill the gaps")
-                    raise fault_error(fault, url, done + row, None)
+                    bad_row = BadRow(row, name, "", "this format has no nulls", "Fill the gaps")
+                    raise bad_row_error(bad_row, url, done + row, None)
             done += len(batch)
             yield batch
 
@@ -150,15 +151,15 @@ def header_for(schema: pa.Schema, specs: Sequence[SlotSpec]) -> Header:
     return Header(tuple(slots), int(any(depths[1:])))
 
 
-def one_a_row(faults: Sequence[Fault]) -> list[Fault]:
+def one_a_row(bad_rows: Sequence[BadRow]) -> list[BadRow]:
     """The first fault of each row, in the rows' order."""
-    return sorted({fault.row: fault for fault in reversed(faults)}.values())
+    return sorted({bad_row.row: bad_row for bad_row in reversed(bad_rows)}.values())
 
 
-def id_faults(
+def id_bad_rows(
     column: pa.Array, bad: Array | None, name: str, explain: Callable[[str], tuple[str, str]]
-) -> list[Fault]:
-    """``row_faults`` for ids, which in sparse values are not the items."""
+) -> list[BadRow]:
+    """``bad_rows_in`` for ids, which in sparse values are not the items."""
     if bad is None:
         return []
 
@@ -168,7 +169,7 @@ def id_faults(
             return columns.nest(offsets, ids_of(items))
         return part.field("id") if isinstance(part, pa.StructArray) else part
 
-    return row_faults(ids_of(column), bad, name, explain)
+    return bad_rows_in(ids_of(column), bad, name, explain)
 
 
 def _inexact(text: str) -> tuple[str, str]:
@@ -176,9 +177,9 @@ def _inexact(text: str) -> tuple[str, str]:
     return f"a slot's float32 cannot hold {text} exactly", remedy
 
 
-def value_faults(column: pa.Array, samples: Samples, spec: SlotSpec) -> list[Fault]:
+def value_bad_rows(column: pa.Array, samples: SlotValues, spec: SlotSpec) -> list[BadRow]:
     """The rows with a value that is no float32, or an id outside a stated dim."""
-    faults = []
+    bad_rows = []
     if samples.ids is not None and (dim := spec.dim) is not None:
 
         def outside(text: str) -> tuple[str, str]:
@@ -186,25 +187,25 @@ def value_faults(column: pa.Array, samples: Samples, spec: SlotSpec) -> list[Fau
                 return f"the id {text} is negative", "Correct it, or map the ids with hash or vocab"
             return f"the id {text} is outside dim {dim}", "Raise dim, or correct the value"
 
-        faults += id_faults(column, ids_outside(samples.ids, dim), spec.name, outside)
+        bad_rows += id_bad_rows(column, ids_outside(samples.ids, dim), spec.name, outside)
     if samples.values is not None and not np.can_cast(samples.values.dtype, FLOAT):
-        faults += row_faults(column, cast(samples.values, FLOAT)[1], spec.name, _inexact)
-    return faults
+        bad_rows += bad_rows_in(column, cast(samples.values, FLOAT)[1], spec.name, _inexact)
+    return bad_rows
 
 
-def is_nested(samples: Samples, spec: SlotSpec) -> bool:
+def is_nested(samples: SlotValues, spec: SlotSpec) -> bool:
     return len(samples.levels) - spec.kind.startswith("sparse") == 2
 
 
-def nesting_faults(samples: Samples, spec: SlotSpec, rows: int) -> list[Fault]:
+def nesting_bad_rows(samples: SlotValues, spec: SlotSpec, rows: int) -> list[BadRow]:
     unclear = np.flatnonzero(unclear_rows(samples.levels[0], samples.levels[1], rows))
-    return [Fault(int(row), spec.name, "", *UNCLEAR) for row in unclear]
+    return [BadRow(int(row), spec.name, "", *UNCLEAR) for row in unclear]
 
 
-def slot_faults(column: pa.Array, spec: SlotSpec) -> list[Fault]:
+def slot_bad_rows(column: pa.Array, spec: SlotSpec) -> list[BadRow]:
     """At most one fault a row. The column's type must be one that ``header_for`` accepts."""
     samples = take_apart(column, spec.type)
-    faults = value_faults(column, samples, spec)
+    bad_rows = value_bad_rows(column, samples, spec)
     if is_nested(samples, spec):
-        faults += nesting_faults(samples, spec, len(column))
-    return one_a_row(faults)
+        bad_rows += nesting_bad_rows(samples, spec, len(column))
+    return one_a_row(bad_rows)

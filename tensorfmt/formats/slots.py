@@ -6,27 +6,27 @@ from typing import Any, Literal
 import pyarrow as pa
 import pydantic
 
+from tensorfmt.columns.bad_rows import bad_row_error
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import (
     START,
     Block,
     Format,
-    Mark,
     Reader,
     Rows,
+    SeekPoint,
     Survey,
     Target,
-    fault_error,
+    survey_of,
 )
-from tensorfmt.formats.cutting import survey_of
 from tensorfmt.formats.slot_specs import (
     SlotSpec,
     header_for,
     is_nested,
-    nesting_faults,
-    slot_faults,
+    nesting_bad_rows,
+    slot_bad_rows,
     specs_for,
-    value_faults,
+    value_bad_rows,
     without_nulls,
 )
 from tensorfmt.parallel import cached
@@ -46,7 +46,7 @@ __all__ = [
     "check_slots",
     "encode_rows",
     "header_for",
-    "slot_faults",
+    "slot_bad_rows",
     "write_slots",
 ]
 
@@ -70,11 +70,11 @@ def encode_rows(
         parts, each = [], min(size, len(rows))
         for column, spec in zip(rows.columns, specs, strict=True):
             samples = take_apart(column, spec.type)
-            faults = value_faults(column, samples, spec)
+            bad_rows = value_bad_rows(column, samples, spec)
             if is_nested(samples, spec) and not is_clear(samples, len(rows), each):
-                faults += nesting_faults(samples, spec, len(rows))
-            if faults:
-                raise fault_error(min(faults), url, written + min(faults).row, None)
+                bad_rows += nesting_bad_rows(samples, spec, len(rows))
+            if bad_rows:
+                raise bad_row_error(min(bad_rows), url, written + min(bad_rows).row, None)
             parts.append(samples)
         yield pack(header, parts, each, len(rows) // each), len(rows)
         written += len(rows)
@@ -129,7 +129,7 @@ class SlotsReader(Reader[Settings]):
         stored = {"batch_size": str(size), "compression": compression} if size else {}
         return pa.schema(field.with_metadata(field.metadata | stored) for field in outline.schema)
 
-    def blocks(self, start: Mark = START) -> Iterator[Block]:
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         for chunk in self._file.chunks(start.offset, self.threads):
             yield Block(self._file.rows(chunk, self.schema))
 

@@ -13,7 +13,7 @@ from tensorfmt.errors import DataError, NotFoundError, UsageError, suggest
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Block, Format, Pick, Reader, Rows, good_batches
 from tensorfmt.formats.picks import Picker, positions
-from tensorfmt.formats.schema import describe, form_of
+from tensorfmt.formats.schema import describe, parts_of
 from tensorfmt.settings import Settings
 
 Sources: TypeAlias = storage.Location | Iterable[storage.Location]
@@ -93,7 +93,7 @@ class _Choice(NamedTuple):
     def _dtype(self, field: pa.Field) -> str | None:
         if isinstance(self.cast, Mapping):
             return self.cast.get(field.name)
-        form = form_of(field.type)
+        form = parts_of(field.type)
         return self.cast if form and form.dtype != "binary" else None
 
 

@@ -6,11 +6,11 @@ from copy import deepcopy
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from tensorfmt.dataset.epoch import Epoch, Options, Stack
-from tensorfmt.dataset.reader import Dataset
 from tensorfmt.errors import Error, UsageError
-from tensorfmt.formats.schema import form_of
+from tensorfmt.formats.schema import parts_of
 from tensorfmt.loaders import handover
+from tensorfmt.reading.dataset import Dataset
+from tensorfmt.reading.epoch import Epoch, Options, Stack
 
 RUN_BYTES = 8 << 20
 _LONGEST_RUN = 256
@@ -40,7 +40,7 @@ class LoaderEpoch:
         self, dataset: Dataset, size: int, *, state: Mapping[str, Any] | None = None, **options: Any
     ) -> None:
         for field in dataset.schema:
-            if (form := form_of(field.type)) and form.dtype in ("string", "binary", "longdouble"):
+            if (form := parts_of(field.type)) and form.dtype in ("string", "binary", "longdouble"):
                 cause = f"a tensor cannot hold the {form.dtype} field {field.name!r}"
                 raise UsageError(cause, remedy="Choose the others with open_dataset(fields=...)")
         self._dataset, self._state = dataset, state

@@ -8,8 +8,8 @@ import numpy as np
 import paddle
 from paddle.io import DataLoader, IterableDataset, get_worker_info
 
+from tensorfmt.columns.casts import cast
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.formats.casts import cast
 from tensorfmt.loaders.epochs import Batch, Loaded, LoaderEpoch, Runs, Transform, each_array
 
 

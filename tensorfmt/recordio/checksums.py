@@ -9,8 +9,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
-from tensorfmt.machine import load_i64, read_only
+from tensorfmt.kernels.intrinsics import load_i64, read_only
+from tensorfmt.kernels.jit import inline, kernel
 
 _POLYNOMIAL = 0x82F63B78
 _MASK = 0xA282EAD8

@@ -12,7 +12,7 @@ from tensorfmt.recordio.dialect import (
     Chunk,
     Dialect,
     HeldSource,
-    Job,
+    PendingChunk,
     Readable,
     Source,
     corrupt,
@@ -67,7 +67,7 @@ def decode_chunk(data: bytes, url: str, offset: int, dialect: str | None = None)
     return jobs[0].decode()
 
 
-def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[Job]:
+def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[PendingChunk]:
     """The jobs of a plain stream. Joined files can mix the dialects that share a magic."""
     if not (detected and isinstance(dialect, Chunked)):
         yield from dialect.split(source)
@@ -76,7 +76,7 @@ def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[Job]:
         yield dialect_of_chunk(head).read_chunk(source)
 
 
-def _jobs(source: Source, name: str | None) -> Iterator[Job]:
+def _jobs(source: Source, name: str | None) -> Iterator[PendingChunk]:
     dialect = None if name is None else dialect_named(name)
     if not (head := source.peek(HEAD_BYTES)):
         return
@@ -92,9 +92,9 @@ def _jobs(source: Source, name: str | None) -> Iterator[Job]:
     yield from split(source, dialect, detected=name is None)
 
 
-def _tasks(jobs: Iterator[Job]) -> Iterator[tuple[list[Job], Error | None]]:
+def _tasks(jobs: Iterator[PendingChunk]) -> Iterator[tuple[list[PendingChunk], Error | None]]:
     """Runs of jobs. A failure to read travels with them, so that it is raised in its turn."""
-    run: list[Job] = []
+    run: list[PendingChunk] = []
     size = 0
     try:
         for job in jobs:
@@ -109,7 +109,7 @@ def _tasks(jobs: Iterator[Job]) -> Iterator[tuple[list[Job], Error | None]]:
         yield run, None
 
 
-def _run(task: tuple[list[Job], Error | None]) -> tuple[list[Chunk], Error | None]:
+def _run(task: tuple[list[PendingChunk], Error | None]) -> tuple[list[Chunk], Error | None]:
     jobs, failure = task
     chunks = []
     try:

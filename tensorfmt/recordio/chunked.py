@@ -16,8 +16,8 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
+from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.limits import MAX_CHUNK_BYTES
-from tensorfmt.machine import read_only
 from tensorfmt.recordio.compression import BadBodyError, Codec
 from tensorfmt.recordio.dialect import (
     REMEDY,
@@ -25,7 +25,7 @@ from tensorfmt.recordio.dialect import (
     Claim,
     Dialect,
     Encoded,
-    Job,
+    PendingChunk,
     Scratch,
     Source,
     corrupt,
@@ -79,11 +79,11 @@ class Chunked(Dialect):
         header = Header(self.checksum(stored, 0), compressor, len(stored), count)
         return Encoded((memoryview(self.pack_header(header)), stored.data))
 
-    def split(self, source: Source) -> Iterator[Job]:
+    def split(self, source: Source) -> Iterator[PendingChunk]:
         while source.offset != source.end:
             yield self.read_chunk(source)
 
-    def read_chunk(self, source: Source) -> Job:
+    def read_chunk(self, source: Source) -> PendingChunk:
         assert source.end is not None
         offset = source.offset
         header = self.parse_header(source.read(HEADER.size), source.url, offset)
@@ -91,7 +91,9 @@ class Chunked(Dialect):
             detail = f"a chunk declares {header.size:,} bytes but only {left:,} remain"
             raise cut(source.url, offset, detail)
         stored = source.take(header.size)
-        return Job(header.size, partial(self.decode, header, read_only(stored), source.url, offset))
+        return PendingChunk(
+            header.size, partial(self.decode, header, read_only(stored), source.url, offset)
+        )
 
     def claim(self, head: bytes) -> Claim | None:
         header = self.unpack_header(head)

@@ -32,7 +32,7 @@ class Chunk(NamedTuple):
     starts: Array | None = None
 
 
-class Job(NamedTuple):
+class PendingChunk(NamedTuple):
     """Stored bytes that have been read, and the rest of the work, which any thread may do."""
 
     size: int
@@ -147,7 +147,7 @@ class Dialect(ABC):
         """One chunk, from the ``data`` of ``count`` records."""
 
     @abstractmethod
-    def split(self, source: Source) -> Iterator[Job]:
+    def split(self, source: Source) -> Iterator[PendingChunk]:
         """Read the chunks that remain in ``source``."""
 
     def find_header(self, block: bytes, start: int) -> int:

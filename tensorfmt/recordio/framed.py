@@ -8,9 +8,9 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.limits import MAX_CHUNK_BYTES, MAX_RECORD_BYTES
-from tensorfmt.machine import read_only
-from tensorfmt.recordio.dialect import RUN_BYTES, Chunk, Dialect, Job, Source, corrupt, cut
+from tensorfmt.recordio.dialect import RUN_BYTES, Chunk, Dialect, PendingChunk, Source, corrupt, cut
 from tensorfmt.recordio.records import Records
 
 # Why a scan stopped. A dialect numbers its own reasons from FIRST_FAULT.
@@ -20,7 +20,7 @@ _TOO_LONG = f"a record is longer than the limit of {MAX_RECORD_BYTES:,} bytes"
 
 class Framed(Dialect):
     chunk_records = 1 << 16
-    faults: Mapping[int, str]
+    bad_rows: Mapping[int, str]
 
     @abstractmethod
     def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
@@ -34,7 +34,7 @@ class Framed(Dialect):
     def gather(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
         """Copy the scanned records into ``data``."""
 
-    def split(self, source: Source) -> Iterator[Job]:
+    def split(self, source: Source) -> Iterator[PendingChunk]:
         rest, size = columns.empty(0), source.first_read
         while True:
             offset = source.offset - len(rest)
@@ -48,10 +48,12 @@ class Framed(Dialect):
                     read_only(starts[: count + 1].copy()),
                     read_only(offsets[: count + 1].copy()),
                 )
-                yield Job(used, partial(self._decode, block, *found, offset, source.compression))
+                yield PendingChunk(
+                    used, partial(self._decode, block, *found, offset, source.compression)
+                )
             rest = block[used:]
             if stop != WANTS_MORE or len(rest) > 2 * MAX_CHUNK_BYTES:
-                raise corrupt(source.url, offset + used, self.faults.get(stop, _TOO_LONG))
+                raise corrupt(source.url, offset + used, self.bad_rows.get(stop, _TOO_LONG))
             if ended and not len(rest):
                 return
             if ended or (source.end is not None and offset + needed > source.end):

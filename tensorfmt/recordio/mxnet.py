@@ -15,9 +15,9 @@ and puts them back on reading. ``sagemaker`` never splits, and joins parts with 
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
+from tensorfmt.kernels.intrinsics import copy, load_u32, read_only, store_u32
+from tensorfmt.kernels.jit import inline, kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
-from tensorfmt.machine import copy, load_u32, read_only, store_u32
 from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
 from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
 from tensorfmt.recordio.records import PREFIX
@@ -134,7 +134,7 @@ class MXNet(Framed):
     header_bytes = _HEADER
     largest_record = _LENGTH
     checksummed = False
-    faults = _FAULTS
+    bad_rows = _FAULTS
 
     def __init__(self, name: str, splits: bool) -> None:
         self.name, self._splits = name, splits

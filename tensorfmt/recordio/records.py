@@ -10,9 +10,9 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.jit import kernel
+from tensorfmt.kernels.intrinsics import copy, load_u32, read_only, store_u32
+from tensorfmt.kernels.jit import kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
-from tensorfmt.machine import copy, load_u32, read_only, store_u32
 
 PREFIX = 4
 _LONG_RECORD = 4096  # from this mean size, a Python step a record is cheaper than a second copy

@@ -15,8 +15,9 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.jit import bare_kernel, inline, kernel
-from tensorfmt.machine import copy, load_u32, read_only, store_u32
+from tensorfmt.kernels.intrinsics import copy, load_u32, read_only, store_u32
+from tensorfmt.kernels.jit import bare_kernel, inline, kernel
+from tensorfmt.kernels.varints import put_varint
 from tensorfmt.recordio import snappy_words
 from tensorfmt.recordio.checksums import crc32c_between, masked
 from tensorfmt.recordio.compression import (
@@ -28,7 +29,6 @@ from tensorfmt.recordio.compression import (
     snappy_bound,
 )
 from tensorfmt.recordio.dialect import Scratch
-from tensorfmt.varints import put_varint
 
 _OPENING = b"\xff\x06\0\0sNaPpY"
 _FIRST = len(_OPENING)

@@ -12,9 +12,9 @@ that is a little larger. Any Snappy decoder reads the result:
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.machine import Int, choose, load_u32, store, store_u32
-from tensorfmt.varints import put_varint
+from tensorfmt.kernels.intrinsics import Int, choose, load_u32, store, store_u32
+from tensorfmt.kernels.jit import bare_inline, bare_kernel
+from tensorfmt.kernels.varints import put_varint
 
 BLOCK_BYTES = 1 << 16
 _HASH_BITS = 13

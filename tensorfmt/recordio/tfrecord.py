@@ -11,9 +11,9 @@ Gzip and zlib compress the whole file as one stream.
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.jit import inline, kernel
+from tensorfmt.kernels.intrinsics import copy, load_i64, load_u32, read_only, store_u32
+from tensorfmt.kernels.jit import inline, kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
-from tensorfmt.machine import copy, load_i64, load_u32, read_only, store_u32
 from tensorfmt.recordio.checksums import crc32c_between, crc32c_of_word, length_with, masked
 from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
 from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
@@ -87,7 +87,7 @@ class TFRecord(Framed):
     compressions = ("none", "gzip", "zlib")
     compresses_whole_file = True
     header_bytes = _HEADER
-    faults = _FAULTS
+    bad_rows = _FAULTS
 
     def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
         out = scratch.take(len(body) + (_HEADER + _FOOTER - PREFIX) * count)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tensorfmt.columns import Array
 from tensorfmt.errors import UsageError
-from tensorfmt.machine import read_only
+from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.recordio.records import Records, follow_lengths
 from tensorfmt.slots.buffers import IVector, PaddleBuf
 from tensorfmt.slots.header import Header, Slot, SlotType

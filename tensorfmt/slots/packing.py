@@ -13,11 +13,11 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.errors import DataError
+from tensorfmt.kernels.runs import copy_runs, starts_of
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.records import PREFIX, Records
-from tensorfmt.runs import copy_runs, starts_of
 from tensorfmt.slots.header import Header, Slot, SlotType
-from tensorfmt.slots.samples import Level, Samples, offsets_of
+from tensorfmt.slots.samples import Level, SlotValues, offsets_of
 
 Shares: TypeAlias = Array | int  # how many items each batch gets, or the number that all get
 
@@ -59,7 +59,7 @@ def _compose(outer: Level, inner: Level, rows: int) -> Level:
     return composed
 
 
-def _samples(slot: Slot, samples: Samples, shares: Shares, count: int) -> Iterator[_Piece]:
+def _samples(slot: Slot, samples: SlotValues, shares: Shares, count: int) -> Iterator[_Piece]:
     if slot.type in (SlotType.SPARSE, SlotType.SPARSE_VALUE):
         yield from _table(samples.levels[-1], shares, count)
         shares = _descend(samples.levels[-1], shares)
@@ -73,7 +73,7 @@ def _samples(slot: Slot, samples: Samples, shares: Shares, count: int) -> Iterat
         yield from (_Piece(shares), _Piece(framed.data, _descend(framed.offsets, shares), BYTE))
 
 
-def _pieces(header: Header, parts: Sequence[Samples], size: int, count: int) -> list[_Piece]:
+def _pieces(header: Header, parts: Sequence[SlotValues], size: int, count: int) -> list[_Piece]:
     pieces, sequences, subsequences = [_Piece(size)], [], []
     for slot, samples in zip(header.slots, parts, strict=True):
         sparse = slot.type in (SlotType.SPARSE, SlotType.SPARSE_VALUE)
@@ -110,7 +110,7 @@ def _deal(pieces: Sequence[_Piece], data: Array, starts: Array) -> None:
         to += sizes
 
 
-def pack(header: Header, parts: Sequence[Samples], size: int, count: int) -> Records:
+def pack(header: Header, parts: Sequence[SlotValues], size: int, count: int) -> Records:
     """``count`` batches of ``size`` rows each, which must be all the rows of ``parts``.
 
     The caller vouches that the columns fit the header and that their values fit the slots.

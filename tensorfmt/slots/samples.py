@@ -22,14 +22,14 @@ TAKES = {
 }
 
 
-class Form(NamedTuple):
+class SlotForm(NamedTuple):
     """What a column's type says about its slot."""
 
     depth: int  # 1 for sequences, 2 for sub-sequences
     width: int  # of a dense sample
 
 
-class Samples(NamedTuple):
+class SlotValues(NamedTuple):
     """A column taken apart. ``ids`` and ``values`` are flat and in their own dtypes."""
 
     levels: list[Level]  # outermost first; in a sparse slot the last one holds a sample's ids
@@ -38,32 +38,32 @@ class Samples(NamedTuple):
     strings: pa.Array | None = None
 
 
-def form_of(type_: pa.DataType, slot: SlotType) -> Form | None:
+def form_of(type_: pa.DataType, slot: SlotType) -> SlotForm | None:
     """None if a slot of this type cannot hold such a column at any depth."""
     depth = 0
     while pa.types.is_list(type_) or pa.types.is_fixed_size_list(type_):
         if columns.is_sparse(type_):
             ids, values = (part.type for part in type_.value_type)
-            fits = pa.types.is_integer(ids) and form_of(values, SlotType.DENSE) == Form(0, 1)
+            fits = pa.types.is_integer(ids) and form_of(values, SlotType.DENSE) == SlotForm(0, 1)
             fits = fits and not isinstance(values, pa.FixedShapeTensorType)
-            return Form(depth, 1) if fits and slot == SlotType.SPARSE_VALUE else None
+            return SlotForm(depth, 1) if fits and slot == SlotType.SPARSE_VALUE else None
         depth, type_ = depth + 1, type_.value_type
     if slot == SlotType.STRING:
-        return Form(depth, 1) if columns.is_text(type_) else None
+        return SlotForm(depth, 1) if columns.is_text(type_) else None
     if (layout := columns.fixed_layout(type_)) is None:
         return None
     dtype, shape = layout
     width = math.prod(shape)
     if slot == SlotType.DENSE:
-        return Form(depth, width) if dtype.kind != "c" and width else None
+        return SlotForm(depth, width) if dtype.kind != "c" and width else None
     if dtype.kind not in "biu" or slot == SlotType.SPARSE_VALUE:
         return None
     if slot == SlotType.SPARSE:
-        return Form(depth if shape else max(depth - 1, 0), 1)
-    return Form(depth + (width != 1), 1) if width == 1 or len(shape) == 1 else None
+        return SlotForm(depth if shape else max(depth - 1, 0), 1)
+    return SlotForm(depth + (width != 1), 1) if width == 1 or len(shape) == 1 else None
 
 
-def take_apart(column: pa.Array, slot: SlotType) -> Samples:
+def take_apart(column: pa.Array, slot: SlotType) -> SlotValues:
     """Nothing is copied. The column's type must have a form in this slot."""
     levels: list[Level] = []
     while True:
@@ -76,16 +76,16 @@ def take_apart(column: pa.Array, slot: SlotType) -> Samples:
         else:
             break
     if slot == SlotType.STRING:
-        return Samples(levels, strings=column)
+        return SlotValues(levels, strings=column)
     if slot == SlotType.SPARSE_VALUE:
-        return Samples(levels, *(columns.to_numpy(column.field(part)) for part in (0, 1)))
+        return SlotValues(levels, *(columns.to_numpy(column.field(part)) for part in (0, 1)))
     numbers = columns.to_numpy(column)
     if slot == SlotType.DENSE:
-        return Samples(levels, values=numbers.reshape(-1))
+        return SlotValues(levels, values=numbers.reshape(-1))
     width = math.prod(numbers.shape[1:])
     if (numbers.ndim > 1 or not levels) if slot == SlotType.SPARSE else width != 1:
         levels.append(width)
-    return Samples(levels, ids=numbers.reshape(-1))
+    return SlotValues(levels, ids=numbers.reshape(-1))
 
 
 def offsets_of(level: Level, count: int) -> Array:

@@ -21,8 +21,8 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
-from tensorfmt.jit import inline, kernel
-from tensorfmt.machine import load_u32, read_only
+from tensorfmt.kernels.intrinsics import load_u32, read_only
+from tensorfmt.kernels.jit import inline, kernel
 from tensorfmt.recordio.records import PREFIX, Records
 from tensorfmt.slots.header import Header, SlotType
 

@@ -8,7 +8,14 @@ from tensorfmt.recordio.records import Records
 from tensorfmt.slots.batch import Batch, decode_batch, encode_batch
 from tensorfmt.slots.header import Header, Slot, SlotType
 from tensorfmt.slots.packing import pack
-from tensorfmt.slots.samples import TAKES, Samples, form_of, ids_outside, take_apart, unclear_rows
+from tensorfmt.slots.samples import (
+    TAKES,
+    SlotValues,
+    form_of,
+    ids_outside,
+    take_apart,
+    unclear_rows,
+)
 from tensorfmt.slots.unpacking import nested_slots, schema_of, unpack
 
 UNCLEAR = (
@@ -34,7 +41,7 @@ def depth_in(field: pa.Field, type_: SlotType, earlier: int = 2) -> int:
     raise UsageError(cause, place=field.name, remedy=remedy)
 
 
-def is_clear(samples: Samples, rows: int, size: int) -> bool:
+def is_clear(samples: SlotValues, rows: int, size: int) -> bool:
     """Whether nested rows read back unchanged from batches of ``size`` rows."""
     outer, inner = samples.levels[:2]
     unclear = unclear_rows(outer, inner, rows)
@@ -52,7 +59,7 @@ def to_arrow(header: Header, batch: Batch) -> pa.RecordBatch:
     )
 
 
-def _exact_samples(column: pa.Array, slot: Slot, name: str, nested: bool) -> Samples:
+def _exact_samples(column: pa.Array, slot: Slot, name: str, nested: bool) -> SlotValues:
     samples = take_apart(column, slot.type)
     if column.null_count:
         cause, remedy = "a slot cannot hold nulls", "Fill them"

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
+from tensorfmt.kernels.runs import gather, starts_of
 from tensorfmt.recordio.records import Records
-from tensorfmt.runs import gather, starts_of
 from tensorfmt.slots.batch import strings_of
 from tensorfmt.slots.header import Header, Slot, SlotType
 from tensorfmt.slots.packing import BYTE, FLOAT, WORD

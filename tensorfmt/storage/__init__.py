@@ -16,8 +16,17 @@ from tensorfmt.storage.operations import (
 )
 from tensorfmt.storage.reading import Input, open_input, open_inputs
 from tensorfmt.storage.store import Bytes, File
-from tensorfmt.storage.urls import Location, is_local, join, normalize, parent, real
-from tensorfmt.storage.writing import Sink, create, gzipped, refuse_existing, write_bytes
+from tensorfmt.storage.urls import (
+    Location,
+    compression_suffix,
+    is_local,
+    join,
+    normalize,
+    parent,
+    real,
+    without_compression,
+)
+from tensorfmt.storage.writing import Sink, compressing, create, refuse_existing, write_bytes
 
 __all__ = [
     "Bytes",
@@ -26,11 +35,12 @@ __all__ = [
     "Location",
     "Match",
     "Sink",
+    "compressing",
+    "compression_suffix",
     "create",
     "exists",
     "find",
     "fixed_prefix",
-    "gzipped",
     "is_local",
     "is_pattern",
     "join",
@@ -50,5 +60,6 @@ __all__ = [
     "requests_at_once",
     "stat",
     "update",
+    "without_compression",
     "write_bytes",
 ]

@@ -12,7 +12,7 @@ from tensorfmt.storage.connect import store_of
 from tensorfmt.storage.failures import explained
 from tensorfmt.storage.operations import read_bytes, stat
 from tensorfmt.storage.store import CONCURRENT_REQUESTS, File
-from tensorfmt.storage.urls import Location, is_local, normalize
+from tensorfmt.storage.urls import Location, compression_suffix, is_local, normalize
 
 SMALL_BYTES = 1 << 20
 
@@ -22,7 +22,7 @@ class Input:
 
     def __init__(self, file: File, content: bytes | None = None) -> None:
         self.file, self.url, self.size = file, file.url, file.size
-        self.gzipped = file.url.lower().endswith(".gz")
+        self.compressed = bool(compression_suffix(file.url))
         self._content = content
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
@@ -52,7 +52,7 @@ class Input:
 
     def open_unpacked(self, start: int = 0) -> BinaryIO:
         """Like ``open``, but a ``.gz`` file is decompressed and ``start`` counts plain bytes."""
-        if not self.gzipped:
+        if not self.compressed:
             return self.open(start)
         stream = io.BufferedReader(_GzipStream(self.open(), self.url))
         stream.seek(start)
@@ -64,7 +64,7 @@ class Input:
 
     def estimate_unpacked_size(self) -> int:
         """The size; for a ``.gz`` file, a guess from how its start unpacks."""
-        if not self.gzipped:
+        if not self.compressed:
             return self.size
         sample = self.read(0, SMALL_BYTES // 4)
         unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)

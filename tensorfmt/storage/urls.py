@@ -54,3 +54,12 @@ def parent(url: str) -> str:
     """The folder above; a root is its own parent."""
     folder = url.rpartition("/")[0]
     return url if folder.endswith(":/") else folder or "/"
+
+
+def compression_suffix(name: str) -> str:
+    """The end of a file's name that says it is compressed as a whole, in lower case; or nothing."""
+    return ".gz" if name.lower().endswith(".gz") else ""
+
+
+def without_compression(name: str) -> str:
+    return name[: len(name) - len(compression_suffix(name))]

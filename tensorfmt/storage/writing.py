@@ -87,7 +87,7 @@ class _Gzip:
 
 
 @contextmanager
-def gzipped(stored: Sink) -> Iterator[Sink]:
+def compressing(stored: Sink) -> Iterator[Sink]:
     """A sink whose bytes reach ``stored`` as one gzip member."""
     packer = _Gzip(stored)
     yield Sink(stored.url, packer)

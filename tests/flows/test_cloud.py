@@ -10,11 +10,12 @@ import pytest
 
 import tensorfmt
 from tensorfmt import storage
-from tensorfmt.dataset import inspection, versions
-from tensorfmt.dataset.build.forecast import forecast
-from tensorfmt.dataset.spec_file import load_spec
 from tensorfmt.flows import build_dataset, validate_dataset
+from tensorfmt.pipeline.forecast import forecast
+from tensorfmt.spec.loading import load_spec
 from tensorfmt.storage.store import Store
+from tensorfmt.tools import inspection
+from tensorfmt.versions import catalog
 from tests.projects import TABLE, X_AND_Y, numbers, table_text, tensorfmt_command
 from tests.servers import point_at
 
@@ -53,8 +54,8 @@ def test_a_life_in_a_bucket(project, request, store):
     first = build_dataset(spec)
     storage.write_bytes(f"{bucket}/job/001.csv", table_text(*numbers(300, seed=7)).encode())
     assert build_dataset(spec).reused_units == 2
-    assert versions.rollback(output) == first.version
-    assert len(versions.prune(output, keep_days=0)) == 1
+    assert catalog.rollback(output) == first.version
+    assert len(catalog.prune(output, keep_days=0)) == 1
     assert validate_dataset(output) == 900
     copied = tensorfmt_command("convert", output, f"{bucket}/all.parquet", "--json")
     assert json.loads(copied.stdout)["rows"] == 900
@@ -161,5 +162,5 @@ def test_a_bad_upload_publishes_nothing(project, s3, monkeypatch, suffix, fault)
         patch.setattr("tensorfmt.storage.s3.S3Store.upload", upload_badly)
         with pytest.raises(tensorfmt.Error, match=suffix):
             project.build(output=f"{s3}/out")
-    assert [each.version for each in versions.list_versions(f"{s3}/out")] == [first.version]
+    assert [each.version for each in catalog.list_versions(f"{s3}/out")] == [first.version]
     assert project.build(output=f"{s3}/out").content_digest == project.build().content_digest

@@ -11,9 +11,10 @@ from contextvars import copy_context
 import pytest
 
 import tensorfmt
-from tensorfmt.dataset import inspection, versions
-from tensorfmt.dataset.build import samples
+from tensorfmt.pipeline import samples
 from tensorfmt.storage import local
+from tensorfmt.tools import inspection
+from tensorfmt.versions import catalog
 from tests.projects import TABLE, X_AND_Y, tensorfmt_command
 
 SPEC = TABLE + X_AND_Y + '[shards]\nsize = "16KiB"\n'
@@ -69,7 +70,7 @@ def test_kill_9_in_every_stage(grown):
         assert killed.returncode == -9, stage
         assert_whole(grown, 1)
     assert_recovers(grown)
-    versions.prune(grown.out, keep_days=0)
+    catalog.prune(grown.out, keep_days=0)
     assert [*grown.out.rglob("*.tmp"), *grown.out.glob(".work/running/*")] == []
 
 
@@ -158,10 +159,10 @@ def test_overlapping_runs_leave_the_later_started_one_current(grown, monkeypatch
         slow = pool.submit(copy_context().run, grown.build)
         assert paused.wait(60)
         if later == "rollback":
-            current = versions.rollback(grown.out, old)
+            current = catalog.rollback(grown.out, old)
         else:
             current = grown.build(SPEC if later == "same spec" else ELABORATE).version
-        versions.prune(grown.out, keep_days=0)
+        catalog.prune(grown.out, keep_days=0)
         resume.set()
         earlier = slow.result()
     assert grown.version.name == current

@@ -4,24 +4,24 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.formats.schema import TEXT_TYPES, Form
+from tensorfmt.formats.schema import TEXT_TYPES, TypeParts
 
 FORMS = [
-    *(Form(name) for name in columns.DTYPE_NAMES),
-    *(Form(name, shape) for name in TEXT_TYPES for shape in [(), (3,)]),
-    Form("float32", (2, 3)),
-    Form("bool", (5,)),
-    Form("bfloat16", (9,)),
-    Form("uint8", (3,)),
-    Form("int64", lists=1),
-    Form("bool", lists=1),
-    Form("int16", (2,), lists=3),
-    Form("string", lists=2),
-    Form("string", (2,), lists=1),
-    Form("uint8", (-1, -1, 3)),
-    Form("float64", (2, -1), lists=1),
-    Form("float32", sparse_ids="int32"),
-    Form("float16", sparse_ids="uint64", lists=2),
+    *(TypeParts(name) for name in columns.DTYPE_NAMES),
+    *(TypeParts(name, shape) for name in TEXT_TYPES for shape in [(), (3,)]),
+    TypeParts("float32", (2, 3)),
+    TypeParts("bool", (5,)),
+    TypeParts("bfloat16", (9,)),
+    TypeParts("uint8", (3,)),
+    TypeParts("int64", lists=1),
+    TypeParts("bool", lists=1),
+    TypeParts("int16", (2,), lists=3),
+    TypeParts("string", lists=2),
+    TypeParts("string", (2,), lists=1),
+    TypeParts("uint8", (-1, -1, 3)),
+    TypeParts("float64", (2, -1), lists=1),
+    TypeParts("float32", sparse_ids="int32"),
+    TypeParts("float16", sparse_ids="uint64", lists=2),
 ]
 
 
@@ -32,7 +32,7 @@ def random_column(form, rows, rng):
             items = random_column(form._replace(lists=form.lists - 1), offsets[-1], rng)
         else:
             parts = [
-                random_column(Form(n), offsets[-1], rng) for n in (form.sparse_ids, form.dtype)
+                random_column(TypeParts(n), offsets[-1], rng) for n in (form.sparse_ids, form.dtype)
             ]
             items = pa.StructArray.from_arrays(parts, ["id", "value"])
         return columns.nest(offsets, items)
@@ -46,7 +46,7 @@ def random_column(form, rows, rng):
         offsets = np.cumsum([0, *sizes.prod(1, int) * abs(np.prod(form.shape))])
         parts = [
             pa.FixedSizeListArray.from_arrays(pa.array(sizes.ravel()), axes),
-            columns.nest(offsets, random_column(Form(form.dtype), offsets[-1], rng)),
+            columns.nest(offsets, random_column(TypeParts(form.dtype), offsets[-1], rng)),
         ]
         return form.type().wrap_array(pa.StructArray.from_arrays(parts, ["sizes", "data"]))
     values = rng.integers(0, 2 if form.dtype == "bool" else 100, (rows, *form.shape))

@@ -2,8 +2,8 @@
 
 from tensorfmt import storage
 from tensorfmt.formats.base import good_batches
-from tensorfmt.formats.csv import CsvReader
-from tensorfmt.formats.csv_options import CsvOptions
+from tensorfmt.formats.csv.options import CsvOptions
+from tensorfmt.formats.csv.reading import CsvReader
 
 
 def reader(text, name="t.csv", threads=1, **options):
@@ -31,6 +31,6 @@ def outcomes(blocks):
     for block in blocks:
         block.batch.validate(full=True)
         for index, row in enumerate(rows_of([block.batch])):
-            faults = tuple(fault[1:] for fault in block.faults if fault.row == index)
-            found.append((int(block.lines[index]), faults or row))
+            bad_rows = tuple(bad_row[1:] for bad_row in block.bad_rows if bad_row.row == index)
+            found.append((int(block.lines[index]), bad_rows or row))
     return found

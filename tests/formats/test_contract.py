@@ -12,10 +12,10 @@ import pytest
 
 import tensorfmt
 from tensorfmt import columns, storage
+from tensorfmt.columns.nesting import Nesting
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import START, Pick
-from tensorfmt.formats.nesting import Nesting
-from tensorfmt.formats.schema import Form, describe, form_of
+from tensorfmt.formats.schema import TypeParts, describe, parts_of
 from tests.formats import files
 from tests.formats.random_columns import FORMS, random_batch
 
@@ -41,12 +41,14 @@ def labelled_features(rows):
 
 
 def labelled_payloads(rows):
-    batch = random_batch([Form("float32"), Form("uint64"), Form("uint64"), Form("binary")], rows)
+    batch = random_batch(
+        [TypeParts("float32"), TypeParts("uint64"), TypeParts("uint64"), TypeParts("binary")], rows
+    )
     return batch.rename_columns(["label", "id", "id2", "payload"])
 
 
 def labelled_tensors(rows):
-    batch = random_batch([Form("float32", (3,)), Form("int32")], rows)
+    batch = random_batch([TypeParts("float32", (3,)), TypeParts("int32")], rows)
     return batch.rename_columns(["features", "label"])
 
 
@@ -60,7 +62,7 @@ class Case(NamedTuple):
 
 
 RAW = {"dtype": "float32", "shape": (-1, 3)}
-MIXED = made_of(Form("float32", (2, 3)), Form("int64", lists=1), Form("string"))
+MIXED = made_of(TypeParts("float32", (2, 3)), TypeParts("int64", lists=1), TypeParts("string"))
 FEATURES = "c0:float32[2,3],c1:list<int64>,c2:string"
 CASES = {
     "rml-csv": Case(tensor, typed=True),
@@ -75,7 +77,7 @@ CASES = {
     "slots": Case(tensor, write={"size": 16}, typed=True, checksummed=True),
     "multislot": Case(sequences, {"slots": "ids:uint64"}),
     "paddlerec": Case(sequences, {"slots": "ids:uint64"}),
-    "paddle-tensor": Case(made_of(Form("int64", (2,), lists=2)), typed=True, framed=True),
+    "paddle-tensor": Case(made_of(TypeParts("int64", (2,), lists=2)), typed=True, framed=True),
     "libsvm": Case(labelled_features, {"base": 1}, {"base": 1}),
     "mxnet": Case(labelled_payloads, framed=True),
     "sagemaker": Case(labelled_tensors, typed=True),
@@ -121,7 +123,7 @@ def test_rows_come_back(subject, rows):
     subject.write(batch)
     reader = subject.reader()
     assert subject.read() == rows_of(batch)
-    assert all(map(form_of, reader.schema.types))
+    assert all(map(parts_of, reader.schema.types))
     assert reader.known_rows() in (None, rows)
     assert rows / 2 <= reader.estimate_rows() <= rows * 2
     assert isinstance(reader.details(), dict)
@@ -181,7 +183,7 @@ def test_a_null_is_kept_or_refused_with_nothing_written(subject):
         assert subject.stored() == {}
     else:
         (block, *_) = subject.reader().blocks()
-        assert block.faults or subject.read() == rows_of(batch)
+        assert block.bad_rows or subject.read() == rows_of(batch)
 
 
 def test_a_failing_source_leaves_nothing(subject):
@@ -208,10 +210,10 @@ def test_marks_agree_with_blocks(subject, step):
     batch = subject.case.batch(200)
     subject.write(batch)
     reader = subject.reader()
-    rows, marks = reader.survey(step)
-    assert (rows, marks[0]) == (200, START)
-    assert [mark.row for mark in marks] == sorted(mark.row for mark in marks)
-    for mark in marks[:: len(marks) // 5 + 1]:
+    rows, seek_points = reader.survey(step)
+    assert (rows, seek_points[0]) == (200, START)
+    assert [mark.row for mark in seek_points] == sorted(mark.row for mark in seek_points)
+    for mark in seek_points[:: len(seek_points) // 5 + 1]:
         assert rows_in(reader.blocks(mark)) == rows_of(batch)[mark.row :]
 
 

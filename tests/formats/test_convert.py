@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from tensorfmt import columns, convert, storage
+from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import DataError, StorageError, UsageError
 from tensorfmt.formats.convert import open_rows
-from tensorfmt.formats.cutting import rebatched
-from tensorfmt.formats.schema import Form
+from tensorfmt.formats.schema import TypeParts
 from tests.formats.files import read, write
 from tests.formats.random_columns import FORMS, random_batch
 
@@ -139,7 +139,7 @@ def test_parts_by_rows_join_again_and_replace_all_old_ones(folder):
 
 @pytest.mark.parametrize("name", ["recordio", "parquet", "csv"])
 def test_parts_by_size_are_near_it_however_the_rows_arrive(name):
-    batch = random_batch([Form("int64", (8,)), Form("string")], 20_000)
+    batch = random_batch([TypeParts("int64", (8,)), TypeParts("string")], 20_000)
     write("arrow", "a.arrow", batch)
     write("parquet", "a.parquet", batch)
     parts = []

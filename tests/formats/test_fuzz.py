@@ -26,7 +26,7 @@ import tensorfmt
 from tensorfmt import columns, recordio
 from tensorfmt.formats import registry
 from tensorfmt.formats.recordio import salvage_with_schema
-from tensorfmt.formats.schema import Form
+from tensorfmt.formats.schema import TypeParts
 from tests.formats import files
 from tests.formats.random_columns import random_batch
 from tests.formats.test_contract import Case, Subject, labelled_tensors, made_of
@@ -50,13 +50,17 @@ WORDS = [
 ]
 
 
-RICH = [Form("uint8", (-1, -1)), Form("bool", (2,), lists=2), Form("float32", sparse_ids="int32")]
-SEQUENCES = [Form("int32", lists=2), Form("string", lists=1), *RICH[2:]]
+RICH = [
+    TypeParts("uint8", (-1, -1)),
+    TypeParts("bool", (2,), lists=2),
+    TypeParts("float32", sparse_ids="int32"),
+]
+SEQUENCES = [TypeParts("int32", lists=2), TypeParts("string", lists=1), *RICH[2:]]
 SLOTS = {"size": 2, "slots": "c0:index:100,c2:sparse-value:100"}
 
 
 def dense_and_sparse(rows):
-    batch = random_batch([*RICH[2:], Form("float64", lists=1)], rows, nullable=True)
+    batch = random_batch([*RICH[2:], TypeParts("float64", lists=1)], rows, nullable=True)
     return batch.rename_columns(["features", "label"])
 
 
@@ -113,7 +117,7 @@ def read_every_way(subject):
 
     def from_the_last_mark():
         reader = subject.reader()
-        list(reader.blocks(reader.survey(1).marks[-1]))
+        list(reader.blocks(reader.survey(1).seek_points[-1]))
 
     def facts():
         reader = subject.reader()

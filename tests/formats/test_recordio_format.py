@@ -11,11 +11,11 @@ import pytest
 import tensorfmt
 from tensorfmt import columns, recordio
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.formats.schema import Form, describe, to_json
+from tensorfmt.formats.schema import TypeParts, describe, to_json
 from tests.formats.files import read, reader, write
 from tests.formats.random_columns import FORMS, random_batch
 
-BATCH = random_batch([Form("float32", (3,)), Form("int32")], 50)
+BATCH = random_batch([TypeParts("float32", (3,)), TypeParts("int32")], 50)
 
 
 @pytest.mark.parametrize("dialect", ["paddle", "fluid", "elasticdl"])
@@ -41,7 +41,7 @@ def test_the_schema_file_is_as_documented(tmp_path):
 
 
 def test_a_schema_left_from_another_file_of_the_same_size_is_noticed(tmp_path):
-    other = random_batch([Form("int32", (4,))], 50, seed=1)
+    other = random_batch([TypeParts("int32", (4,))], 50, seed=1)
     write("recordio", tmp_path / "a.recordio", BATCH, compression="none")
     write("recordio", tmp_path / "b.recordio", other, compression="none")
     shutil.copy(tmp_path / "b.recordio", tmp_path / "a.recordio")
@@ -52,7 +52,12 @@ def test_a_schema_left_from_another_file_of_the_same_size_is_noticed(tmp_path):
 
 def test_a_cut_between_chunks_is_noticed(tmp_path):
     path = tmp_path / "a.recordio"
-    offset = reader("recordio", write("recordio", path, BATCH, chunk=64)).survey(1).marks[-1].offset
+    offset = (
+        reader("recordio", write("recordio", path, BATCH, chunk=64))
+        .survey(1)
+        .seek_points[-1]
+        .offset
+    )
     path.write_bytes(path.read_bytes()[:offset])
     with pytest.raises(DataError, match="describes one of"):
         read("recordio", path)

@@ -8,7 +8,7 @@ import pytest
 from tensorfmt import columns
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.samples import SampleCodec
-from tensorfmt.formats.schema import Form, describe, from_json, to_json
+from tensorfmt.formats.schema import TypeParts, describe, from_json, to_json
 from tensorfmt.recordio import Records
 from tests.formats.random_columns import FORMS, random_batch
 
@@ -90,32 +90,32 @@ def test_chosen_rows_and_fields_come_in_the_order_asked(nullable):
 
 @pytest.mark.parametrize("width", range(35))
 def test_every_small_width(width):
-    batch = random_batch([Form("uint8", (width,)), Form("uint8", (width,), lists=1)], 9)
+    batch = random_batch([TypeParts("uint8", (width,)), TypeParts("uint8", (width,), lists=1)], 9)
     codec = SampleCodec(batch.schema)
     assert codec.decode(codec.encode(batch)).equals(batch)
 
 
 def test_sizes():
-    fixed = SampleCodec(random_batch([Form("float32", (128,)), Form("int32")], 0).schema)
+    fixed = SampleCodec(random_batch([TypeParts("float32", (128,)), TypeParts("int32")], 0).schema)
     assert (fixed.record_bytes, fixed.least_bytes) == (516, 516)
-    cells = codec_of(Form("string", (3,)))
+    cells = codec_of(TypeParts("string", (3,)))
     assert (cells.record_bytes, cells.least_bytes) == (None, 12)
 
 
 @pytest.mark.parametrize(
     ("form", "nullable", "payload", "message"),
     [
-        (Form("int32"), False, "010203", "has 3 bytes, but its fields take 4"),
-        (Form("int32"), False, "0102030405", "has 5 bytes"),
-        (Form("bool"), False, "02", "neither 0 nor 1"),
-        (Form("int8"), True, "0200", "presence byte"),
-        (Form("int8"), True, "0000", "has 2 bytes, but its fields take 1"),
-        (Form("uint8", (1 << 30,)), True, "01", "record 1"),
-        (Form("string"), False, "01000000 ff", "not UTF-8"),
-        (Form("int64", lists=1), False, "ffffffff", "ends inside"),
-        (Form("int64", lists=2), False, "ffffffff 00000000", "ends inside"),
-        (Form("int64", (0,), lists=1), False, "ffffffff", "more items"),
-        (Form("uint8", (-1,) * 4), False, "00000100" * 4, "ends inside"),
+        (TypeParts("int32"), False, "010203", "has 3 bytes, but its fields take 4"),
+        (TypeParts("int32"), False, "0102030405", "has 5 bytes"),
+        (TypeParts("bool"), False, "02", "neither 0 nor 1"),
+        (TypeParts("int8"), True, "0200", "presence byte"),
+        (TypeParts("int8"), True, "0000", "has 2 bytes, but its fields take 1"),
+        (TypeParts("uint8", (1 << 30,)), True, "01", "record 1"),
+        (TypeParts("string"), False, "01000000 ff", "not UTF-8"),
+        (TypeParts("int64", lists=1), False, "ffffffff", "ends inside"),
+        (TypeParts("int64", lists=2), False, "ffffffff 00000000", "ends inside"),
+        (TypeParts("int64", (0,), lists=1), False, "ffffffff", "more items"),
+        (TypeParts("uint8", (-1,) * 4), False, "00000100" * 4, "ends inside"),
     ],
 )
 def test_a_record_that_does_not_fit_is_refused(form, nullable, payload, message):
@@ -128,7 +128,7 @@ def test_a_record_that_does_not_fit_is_refused(form, nullable, payload, message)
 def test_a_changed_record_is_refused_or_encodes_to_itself():
     rng = np.random.default_rng(1)
     for form in FORMS[-16:]:
-        batch = random_batch([form, Form("int8")], 1, seed=2, nullable=form.lists == 1)
+        batch = random_batch([form, TypeParts("int8")], 1, seed=2, nullable=form.lists == 1)
         codec = SampleCodec(batch.schema)
         payload = codec.encode(batch).data.tobytes()[4:]
         for cut in range(len(payload)):
@@ -153,9 +153,9 @@ def test_a_null_with_no_place_is_refused(values):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        (Form("int32"), Form("int64")),
-        (Form("float8_e5m2"), Form("float8_e4m3fn")),
-        (Form("int8", (2, -1)), Form("int8", (3, -1))),
+        (TypeParts("int32"), TypeParts("int64")),
+        (TypeParts("float8_e5m2"), TypeParts("float8_e4m3fn")),
+        (TypeParts("int8", (2, -1)), TypeParts("int8", (3, -1))),
     ],
 )
 def test_a_batch_of_another_type_is_refused(one, other):
@@ -199,7 +199,7 @@ def test_a_type_with_no_layout_is_refused():
 
 
 def test_describe():
-    assert describe(Form("float32", (28, 28)).type()) == "float32[28, 28]"
+    assert describe(TypeParts("float32", (28, 28)).type()) == "float32[28, 28]"
     assert describe(pa.list_(pa.int64())) == "list<int64>"
     assert describe(columns.sparse_type(pa.int32(), pa.float32())) == "sparse<int32, float32>"
     assert describe(pa.date32()) == "date32[day]"

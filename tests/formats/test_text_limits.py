@@ -6,9 +6,10 @@ import pytest
 
 import tensorfmt
 from tensorfmt import columns, limits, storage
-from tensorfmt.formats import registry, token_files
+from tensorfmt.formats import registry
 from tensorfmt.formats.base import BLOCK_BYTES, Pick
 from tensorfmt.formats.picks import positions
+from tensorfmt.formats.token_text import reading as token_files
 
 LONGEST = 4 * BLOCK_BYTES
 

@@ -42,9 +42,9 @@ def test_files_convert_back_byte_for_byte(tmp_path):
 
 def test_reading_starts_at_any_mark(tmp_path):
     reader = plain.reader_of(numbered(tmp_path / "a", range(95), chunk_bytes=100), "slots")
-    rows, marks = reader.survey(1)
-    assert rows == 95 and len(marks) == 5
-    for mark in marks:
+    rows, seek_points = reader.survey(1)
+    assert rows == 95 and len(seek_points) == 5
+    for mark in seek_points:
         ids = plain.joined(block.batch[0].to_pylist() for block in reader.blocks(mark))
         assert ids == list(range(mark.row, 95))
 

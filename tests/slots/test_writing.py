@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tensorfmt import DamagedError, DataError, UsageError, columns, slots, storage
-from tensorfmt.formats.slots import SlotSpec, check_slots, header_for, slot_faults
+from tensorfmt.formats.slots import SlotSpec, check_slots, header_for, slot_bad_rows
 from tensorfmt.recordio import ChunkWriter, Records
 from tests.slots import plain
 from tests.slots.plain import words
@@ -113,10 +113,14 @@ def test_nullable_fields_are_refused():
         (pa.array([[[]], [[], [1]], [[1], []], [], [[1]]]), "index", 10, {2: "", 3: ""}),
     ],
 )
-def test_values_that_would_change_are_faults_and_never_written(tmp_path, column, kind, dim, faults):
+def test_values_that_would_change_are_bad_rows_and_never_written(
+    tmp_path, column, kind, dim, bad_rows
+):
     spec = SlotSpec("x", kind, dim)
-    assert [(fault.row, fault.text) for fault in slot_faults(column, spec)] == list(faults.items())
-    with pytest.raises(DataError, match=f"row {min(faults) + 1}, column x"):
+    assert [(bad_row.row, bad_row.text) for bad_row in slot_bad_rows(column, spec)] == list(
+        bad_rows.items()
+    )
+    with pytest.raises(DataError, match=f"row {min(bad_rows) + 1}, column x"):
         plain.write(tmp_path / "a", [columns.batch_of({"x": column})], [spec], 2)
     assert not (tmp_path / "a").exists()
 

@@ -13,15 +13,15 @@ from tensorfmt.formats.text.encodings import (
     TENS,
     Encoding,
 )
-from tensorfmt.jit import bare_inline
-from tensorfmt.limits import MAX_NUMBER_BYTES
-from tensorfmt.machine import (
+from tensorfmt.kernels.intrinsics import (
     Int,
     leading_zeros,
     load_word,
     multiply_high,
     trailing_zeros,
 )
+from tensorfmt.kernels.jit import bare_inline
+from tensorfmt.limits import MAX_NUMBER_BYTES
 
 GOOD, UNSURE, EMPTY, MALFORMED, UNFIT = range(5)  # a cell's status
 

@@ -7,15 +7,8 @@ from tensorfmt.columns import Array
 from tensorfmt.formats.text.cell import is_blank
 from tensorfmt.formats.text.numbers import BLANKS
 from tensorfmt.formats.text.scan import NEWLINE
-from tensorfmt.jit import bare_kernel
-from tensorfmt.machine import (
-    LANES,
-    count_ones,
-    equal_bits,
-    load_pair,
-    read_only,
-    store,
-)
+from tensorfmt.kernels.intrinsics import LANES, count_ones, equal_bits, load_pair, read_only, store
+from tensorfmt.kernels.jit import bare_kernel
 
 DIGITS = b"0123456789abcdefABCDEF"
 

@@ -19,8 +19,8 @@ from tensorfmt.errors import excerpt
 from tensorfmt.formats.text import parser
 from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.formats.text.encodings import Encoding, encoding_of
+from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.limits import MAX_NUMBER_BYTES
-from tensorfmt.machine import read_only
 
 BLANKS = b" \t\r\n"
 _HEX_FLOAT = re.compile(

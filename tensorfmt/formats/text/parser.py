@@ -21,8 +21,8 @@ from tensorfmt.formats.text.cell import (
     with_sign,
 )
 from tensorfmt.formats.text.encodings import FLOAT, Encoding
-from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.machine import Int, bits_of, load_word, store
+from tensorfmt.kernels.intrinsics import Int, bits_of, load_word, store
+from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
 _RUN = 256
 _REACH = 32  # how far before a cell's end the loops may read
@@ -238,11 +238,11 @@ def parse(
             gaps += lengths[i] == 0
         left = _parse_run(text, count, gaps, work, to)
         if gaps:
-            marks = statuses[done:]
+            seek_points = statuses[done:]
             for i in range(count):
                 is_gap = lengths[i] == 0
                 bits[i], scales[i] = 0 if is_gap else bits[i], scales[i] | is_gap
-                marks[i] = EMPTY if is_gap else GOOD
+                seek_points[i] = EMPTY if is_gap else GOOD
             problems += gaps
         if left > gaps:
             for i in range(count):

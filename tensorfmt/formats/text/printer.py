@@ -7,8 +7,8 @@ import numpy as np
 
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.encodings import FLOAT, LEAST_POWER, LOG2_TEN, POWERS, TENS, Encoding
-from tensorfmt.jit import bare_inline, bare_kernel
-from tensorfmt.machine import Int, leading_zeros, multiply_high, store
+from tensorfmt.kernels.intrinsics import Int, leading_zeros, multiply_high, store
+from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
 LONGEST = 24  # bytes of one value, without its fixed decimals
 SLACK = 48

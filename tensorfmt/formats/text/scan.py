@@ -15,8 +15,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES
-from tensorfmt.jit import bare_kernel
-from tensorfmt.machine import (
+from tensorfmt.kernels.intrinsics import (
     LANES,
     count_ones,
     equal_bits,
@@ -24,20 +23,21 @@ from tensorfmt.machine import (
     store,
     trailing_zeros,
 )
+from tensorfmt.kernels.jit import bare_kernel
 
 NEWLINE = ord("\n")
 _UNROLLED = 8
 _NOTHING = np.empty(0, np.uint8)
 
 
-class Piece(NamedTuple):
+class TextBlock(NamedTuple):
     text: Array  # read-only uint8
     offset: int  # of its first byte in the stream
 
 
 def read_pieces(
     stream: BinaryIO, separators: bytes, longest: int, url: str, size: int = BLOCK_BYTES
-) -> Iterator[Piece]:
+) -> Iterator[TextBlock]:
     """The rest of a stream, in pieces of about ``size`` bytes that end with one of ``separators``.
 
     A UTF-8 byte order mark at byte 0 is dropped. A newline is added if the stream does not end
@@ -49,7 +49,7 @@ def read_pieces(
 
 def cut_pieces(
     stream: BinaryIO, cut: Callable[[Array], int], unit: str, longest: int, url: str, size: int
-) -> Iterator[Piece]:
+) -> Iterator[TextBlock]:
     """Like ``read_pieces``, where ``cut`` tells how many bytes of a text are whole units."""
     offset, rest = stream.tell(), _NOTHING
     while True:
@@ -60,7 +60,7 @@ def cut_pieces(
         if filled == held:
             if held:
                 buffer[held] = NEWLINE
-                yield Piece(read_only(buffer[: held + 1]), offset)
+                yield TextBlock(read_only(buffer[: held + 1]), offset)
             return
         text = read_only(buffer[:filled])
         if offset == 0 and text[: len(BOM_UTF8)].tobytes() == BOM_UTF8:
@@ -68,7 +68,7 @@ def cut_pieces(
         end = cut(text)
         rest = text[end:].copy() if end else text
         if end:
-            yield Piece(text[:end], offset)
+            yield TextBlock(text[:end], offset)
         offset += end
         if len(rest) > longest:
             raise DataError(
@@ -110,15 +110,15 @@ def _find(text: Array, delimiter: int, bounds: Array) -> tuple[int, int]:
     whole = len(text) - len(text) % LANES
     for at in range(0, whole, LANES):
         breaks = equal_bits(text, at, NEWLINE)
-        marks = breaks | equal_bits(text, at, delimiter)
+        seek_points = breaks | equal_bits(text, at, delimiter)
         newlines += count_ones(breaks)
         slot = found
-        found += count_ones(marks)
+        found += count_ones(seek_points)
         # Writing a few positions too many costs less than a branch for each.
-        while marks:
+        while seek_points:
             for step in range(_UNROLLED):
-                store(bounds, 4 * (slot + step), np.int32(at + trailing_zeros(marks)))
-                marks &= marks - np.uint64(1)
+                store(bounds, 4 * (slot + step), np.int32(at + trailing_zeros(seek_points)))
+                seek_points &= seek_points - np.uint64(1)
             slot += _UNROLLED
     for at in range(whole, len(text)):
         bounds[found] = at

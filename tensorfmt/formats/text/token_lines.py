@@ -8,9 +8,9 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.formats.text.write import Text
-from tensorfmt.jit import bare_kernel
-from tensorfmt.machine import copy, read_only
-from tensorfmt.runs import starts_of
+from tensorfmt.kernels.intrinsics import copy, read_only
+from tensorfmt.kernels.jit import bare_kernel
+from tensorfmt.kernels.runs import starts_of
 from tensorfmt.slots.samples import Level
 
 

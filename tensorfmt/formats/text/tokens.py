@@ -11,8 +11,8 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.formats.text import numbers, scan
 from tensorfmt.formats.text.scan import NEWLINE
-from tensorfmt.jit import bare_kernel
-from tensorfmt.machine import LANES, count_ones, equal_bits, read_only, trailing_zeros
+from tensorfmt.kernels.intrinsics import LANES, count_ones, equal_bits, read_only, trailing_zeros
+from tensorfmt.kernels.jit import bare_kernel
 
 _SPACE, _TAB, _RETURN, _HASH, _COLON = b" \t\r#:"
 _ONE = np.uint64(1)

@@ -15,7 +15,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.text import printer
 from tensorfmt.formats.text.encodings import FLOAT, encoding_of
-from tensorfmt.machine import read_only
+from tensorfmt.kernels.intrinsics import read_only
 
 _EXACT = Context(prec=20_000)  # more digits than any long double has
 

@@ -1,0 +1,61 @@
+"""Arrow columns, which are all that passes between stages.
+
+``types`` lists the types in use, ``casts`` changes them, ``nesting`` walks lists and tensors,
+``rebatching`` cuts streams of batches, and ``bad_rows`` reports rows that cannot be kept.
+"""
+
+from tensorfmt.columns.types import (
+    DTYPE_NAMES,
+    DType,
+    ForeignNumber,
+    VaryingTensor,
+    batch_of,
+    cells,
+    clear_padding,
+    dtype_name,
+    dtype_named,
+    fixed_layout,
+    float_info,
+    from_numpy,
+    is_sparse,
+    is_text,
+    nest,
+    no_rows,
+    schema_of,
+    sparse_type,
+    step_bytes,
+    to_numpy,
+    type_of,
+    unnest,
+)
+from tensorfmt.kernels.buffers import Array, Shape, empty, from_text_buffers, text_buffers
+
+__all__ = [
+    "DTYPE_NAMES",
+    "Array",
+    "DType",
+    "ForeignNumber",
+    "Shape",
+    "VaryingTensor",
+    "batch_of",
+    "cells",
+    "clear_padding",
+    "dtype_name",
+    "dtype_named",
+    "empty",
+    "fixed_layout",
+    "float_info",
+    "from_numpy",
+    "from_text_buffers",
+    "is_sparse",
+    "is_text",
+    "nest",
+    "no_rows",
+    "schema_of",
+    "sparse_type",
+    "step_bytes",
+    "text_buffers",
+    "to_numpy",
+    "type_of",
+    "unnest",
+]

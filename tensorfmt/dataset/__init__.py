@@ -1,1 +1,0 @@
-"""Datasets: the spec, the plan, building, publishing and reading."""

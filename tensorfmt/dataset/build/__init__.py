@@ -1,1 +1,0 @@
-"""The stages of a build, as plain functions that Prefect tasks call."""

@@ -1,0 +1,1 @@
+"""The formats that pyarrow decodes: Arrow IPC and Parquet."""

@@ -1,0 +1,172 @@
+"""From all the ways Arrow can spell a column to the one that ``tensorfmt.columns`` uses."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.columns.nesting import nulls_of, with_nulls
+from tensorfmt.columns.rebatching import sums_between
+from tensorfmt.formats.base import Block
+from tensorfmt.formats.schema import parts_of
+
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_LISTS = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType)
+
+
+def _usual_type(type_: pa.DataType) -> pa.DataType | None:
+    if pa.types.is_floating(type_) or pa.types.is_integer(type_):
+        return type_
+    if pa.types.is_dictionary(type_):
+        return _usual_type(type_.value_type)
+    if type_ in _STRINGS:
+        return pa.string()
+    if type_ in _BINARIES or pa.types.is_fixed_size_binary(type_):
+        return pa.binary()
+    if isinstance(type_, pa.FixedShapeTensorType):
+        cell = columns.fixed_layout(type_.value_type)
+        axes = type_.permutation or range(len(type_.shape))
+        return cell and columns.type_of(cell[0], [*(type_.shape[axis] for axis in axes), *cell[1]])
+    if pa.types.is_fixed_size_list(type_) and (item := _usual_type(type_.value_type)) is not None:
+        if layout := columns.fixed_layout(item):
+            return columns.type_of(layout[0], (type_.list_size, *layout[1]))
+        return pa.list_(item, type_.list_size) if columns.is_text(item) else pa.list_(item)
+    if isinstance(type_, _LISTS):
+        item = type_.value_type
+        if not pa.types.is_struct(item):
+            return None if (item := _usual_type(item)) is None else pa.list_(item)
+        type_ = pa.list_(item)
+    form = parts_of(type_)
+    return form and form.type()
+
+
+def _either(*masks: Array | None) -> Array | None:
+    given = [mask for mask in masks if mask is not None]
+    return np.logical_or.reduce(given) if given else None
+
+
+def _convert(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | None]:
+    """The column as ``type_`` with no null at any depth, and a mask of the rows that had one."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    nulls = nulls_of(column) if column.null_count else None
+    if columns.is_text(type_):
+        if column.type != type_:  # a slice of a large array must be rebased to fit 32 bits
+            column = pa.concat_arrays([column]).cast(type_)
+        return column if nulls is None else column.fill_null(""), nulls
+    if isinstance(type_, columns.VaryingTensor):
+        storage, inner = _convert(column.storage, type_.storage_type)
+        return type_.wrap_array(storage), _either(inner, _missized(storage, type_))
+    if pa.types.is_struct(type_):
+        parts, masks = zip(*map(_convert, column.flatten(), [f.type for f in type_]), strict=True)
+        return pa.StructArray.from_arrays(parts, type_.names), _either(*masks)
+    if pa.types.is_list(type_):
+        converted, inner = _convert_lists(column, type_)
+    elif pa.types.is_fixed_size_list(getattr(column.type, "storage_type", column.type)):
+        converted, inner = _convert_cells(column, type_)
+    else:
+        return column if nulls is None else columns.from_numpy(columns.to_numpy(column)), nulls
+    return converted, _either(nulls, inner)
+
+
+def _convert_lists(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | None]:
+    if pa.types.is_list(column.type) and not column.null_count:
+        offsets, items = columns.unnest(column)
+    else:
+        counts = columns.to_numpy(pc.list_value_length(column).fill_null(0))
+        offsets, items = np.append(0, counts.cumsum(dtype=np.int64)), column.flatten()
+        if offsets[-1] >= 1 << 31:
+            raise pa.ArrowCapacityError("a few lists hold more than 2^31 items")
+    items, bad = _convert(items, type_.value_type)
+    if bad is not None:
+        bad = sums_between(bad, offsets) > 0
+    return columns.nest(offsets, items), bad
+
+
+def _convert_cells(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | None]:
+    storage, rows = getattr(column, "storage", column), len(column)
+    cells, bad = _convert(columns.cells(storage), _usual_type(storage.type.value_type))
+    if bad is not None:
+        bad = np.asarray(bad.reshape(rows, storage.type.list_size).any(1))
+    layout = columns.fixed_layout(type_)
+    if layout is None:
+        return pa.Array.from_buffers(type_, rows, [None], children=[cells]), bad
+    values = columns.to_numpy(cells)
+    if permutation := getattr(column.type, "permutation", None):
+        values = values.reshape(rows, *column.type.shape, *values.shape[1:])
+        values = np.moveaxis(values, np.add(permutation, 1), range(1, len(permutation) + 1))
+    return columns.from_numpy(values.reshape(rows, *layout[1])), bad
+
+
+def _missized(storage: pa.Array, type_: columns.VaryingTensor) -> Array:
+    sizes = columns.to_numpy(columns.cells(storage.field("sizes")))
+    counts = sizes.reshape(-1, type_.shape.count(-1)).prod(1, np.float64)
+    offsets, _ = columns.unnest(storage.field("data"))
+    wrong: Array = counts * abs(np.prod(type_.shape)) != np.diff(offsets)
+    return wrong
+
+
+class Normalizer:
+    """Turns checked batches of ``stored`` into blocks. Types with no usual form pass through."""
+
+    def __init__(self, stored: pa.Schema) -> None:
+        fields = list(stored)
+        self._work = []
+        for position, field in enumerate(fields):
+            if (type_ := _usual_type(field.type)) is None:
+                continue
+            fields[position] = field.with_type(type_)
+            is_flat = pa.types.is_primitive(type_) or columns.is_text(type_)
+            if not (is_flat and field.nullable and type_ == field.type):
+                self._work.append(position)
+        self.schema, self._fields = pa.schema(fields), fields
+        self._is_usual = self.schema.equals(stored.remove_metadata(), check_metadata=True)
+        self._coded = [i for i in self._work if pa.types.is_dictionary(stored.field(i).type)]
+
+    def unpacked_bytes(self, batch: pa.RecordBatch) -> int:
+        """The batch's size once the text in its dictionaries is spelled out for every row."""
+        size = int(batch.get_total_buffer_size())
+        for position in self._coded:
+            column = batch.column(position)
+            if columns.is_text(self._fields[position].type):
+                lengths = pc.binary_length(column.dictionary.cast(pa.large_binary()))
+                size += pc.sum(lengths.take(column.indices), min_count=0).as_py()
+        return size
+
+    def __call__(self, batch: pa.RecordBatch) -> Block:
+        if not self._work:
+            return Block(batch.replace_schema_metadata())
+        arrays, bad_rows = batch.columns, []
+        if self._is_usual and all(_is_plainly_whole(arrays[position]) for position in self._work):
+            return Block(batch.replace_schema_metadata())
+        for position in self._work:
+            field = self._fields[position]
+            arrays[position], bad = _convert_field(arrays[position], field)
+            cause = "the value is incomplete: a part of it is null or missing"
+            remedy = "Fill the gap, or make the whole value null in a nullable column"
+            bad_rows += [BadRow(int(row), field.name, "", cause, remedy) for row in bad]
+        return Block(pa.RecordBatch.from_arrays(arrays, schema=self.schema), bad_rows)
+
+
+def _is_plainly_whole(column: pa.Array) -> bool:
+    """A quick test that most lists and tensors pass: no null anywhere in their memory."""
+    column = getattr(column, "storage", column)
+    if column.null_count or pa.types.is_struct(column.type):
+        return False
+    return not column.type.num_fields or _is_plainly_whole(column.values)
+
+
+def _convert_field(column: pa.Array, field: pa.Field) -> tuple[pa.Array, Array | tuple[()]]:
+    """The converted column, whose whole values stay null if they may be, and its bad rows."""
+    if column.type == field.type and _is_plainly_whole(column):
+        return column, ()
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    converted, bad = _convert(column, field.type)
+    if bad is not None and field.nullable and column.null_count:
+        nulls = nulls_of(column)
+        converted, bad = with_nulls(converted, nulls), bad & ~nulls
+    return converted, () if bad is None else np.flatnonzero(bad)

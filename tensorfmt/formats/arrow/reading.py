@@ -1,0 +1,176 @@
+"""What the formats that pyarrow decodes have in common."""
+
+import atexit
+import io
+import time
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from tensorfmt.columns import step_bytes
+from tensorfmt.errors import DataError
+from tensorfmt.formats.arrow.normalizing import Normalizer
+from tensorfmt.formats.base import (
+    BLOCK_BYTES,
+    START,
+    Block,
+    Pick,
+    Reader,
+    SeekPoint,
+    Survey,
+    survey_of,
+)
+from tensorfmt.formats.picks import Picker, is_scalar, positions
+from tensorfmt.formats.schema import parts_of
+from tensorfmt.parallel import cached
+from tensorfmt.settings import Settings
+
+
+class _PooledFile:
+    """Reads into Arrow's pool, and never allocates for more bytes than are left."""
+
+    closed = False
+
+    def __init__(self, stream: BinaryIO, size: int) -> None:
+        self._stream, self._size = stream, size
+        self._position = self._stream_position = 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> None:
+        position = offset + (0, self._position, self._size)[whence]
+        if not 0 <= position <= self._size:
+            raise ValueError(f"it points to byte {position}")
+        self._position = position  # pyarrow goes to the end and back before every batch
+
+    def read_buffer(self, size: int) -> pa.Buffer:
+        buffer = pa.allocate_buffer(min(size, self._size - self._position))
+        if self._stream_position != self._position:
+            self._stream.seek(self._position)
+        filled = self._stream.readinto(buffer)  # type: ignore[attr-defined]
+        self._position = self._stream_position = self._position + filled
+        return buffer if filled == size else buffer[:filled]
+
+    read = read_buffer
+
+    def close(self) -> None:
+        """The stream belongs to whoever opened it."""
+
+
+def _let_threads_finish() -> None:
+    time.sleep(0.1)
+
+
+class PyArrowReader(Reader[Settings]):
+    """A file of parts, such as row groups, in which each column can be read alone."""
+
+    splittable = True
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def _stored_schema(self, file: pa.NativeFile) -> pa.Schema: ...
+
+    @abstractmethod
+    def _stored_batches(
+        self, file: pa.NativeFile, start: SeekPoint, wanted: list[int]
+    ) -> Iterator[pa.RecordBatch]:
+        """The columns at the rising positions ``wanted``, from the part ``start.offset`` on."""
+
+    @abstractmethod
+    def _parts(self) -> list[tuple[int, int]] | None:
+        """Each part's rows and stored bytes, if the file lists them."""
+
+    def _unreadable(self, detail: str) -> DataError:
+        # A pyarrow thread may still hold the file, and aborts if Python ends before it lets go.
+        atexit.unregister(_let_threads_finish)
+        atexit.register(_let_threads_finish)
+        cause = f"not a whole {self.kind} file ({detail.strip().rstrip('.')})"
+        return DataError(
+            cause, path=self.source.url, remedy="Copy the file again, or check its format"
+        )
+
+    @contextmanager
+    def _open(self) -> Iterator[pa.NativeFile]:
+        with self._explained(), self.source.open() as stream:
+            yield pa.PythonFile(_PooledFile(stream, self.source.size), "r")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except pa.ArrowMemoryError as failure:
+            cause = f"a part of the file unpacks to more than memory holds ({failure})"
+            remedy = "Copy the file again, or write it in smaller batches"
+            raise DataError(cause, path=self.source.url, remedy=remedy) from None
+        except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as failure:
+            raise self._unreadable(repr(str(failure).partition("\n")[0][:200])[1:-1]) from None
+
+    @cached
+    def _stored(self) -> pa.Schema:
+        with self._open() as file:
+            return self._stored_schema(file)
+
+    @cached
+    def _normalizer(self) -> Normalizer:
+        with self._explained():
+            normalizer = Normalizer(self._stored)
+            names = normalizer.schema.names
+        for name, type_ in zip(names, normalizer.schema.types, strict=True):
+            is_nested = not pa.types.is_primitive(type_)
+            if is_nested and (form := parts_of(type_)) and (flaw := form.flaw()):
+                place, remedy = f"column {name!r}", "Store the column in a simpler shape"
+                raise DataError(flaw, path=self.source.url, place=place, remedy=remedy)
+        return normalizer
+
+    @cached
+    def schema(self) -> pa.Schema:
+        return self._normalizer.schema
+
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
+        return self._blocks(start, list(range(len(self._stored))))
+
+    def _blocks(self, start: SeekPoint, wanted: list[int]) -> Iterator[Block]:
+        normalize, size = self._normalizer, step_bytes(len(wanted), BLOCK_BYTES)
+        if len(wanted) < len(self._stored):
+            normalize = Normalizer(pa.schema(map(self._stored.field, wanted)))
+        with self._open() as file:
+            for batch in self._stored_batches(file, start, wanted):
+                batch.validate(full=True)
+                pieces = max(normalize.unpacked_bytes(batch) // size, 1)
+                step = max(-(-len(batch) // pieces), 1)
+                for first in range(0, len(batch), step):
+                    yield normalize(batch.slice(first, step) if pieces > 1 else batch)
+
+    def pick(self, picks: Sequence[Pick], start: SeekPoint = START) -> Iterator[Block]:
+        names = self.schema.names
+        runs = [positions(pick, names, self.source.url) for pick in picks]
+        # Parquet chooses by name, so columns of one name come together. With none, rows count.
+        chosen = {names[i] for pick in runs for run in pick for i in run} or set(names[:1])
+        wanted = [position for position, name in enumerate(names) if name in chosen]
+        moved = {old: new for new, old in enumerate(wanted)}
+        narrowed = []
+        for pick, old in zip(picks, runs, strict=True):
+            new = tuple(range(moved[run.start], moved[run.start] + len(run)) for run in old)
+            narrowed.append(pick._replace(columns=(new[0].start,) if is_scalar(pick) else new))
+        schema = pa.schema([self.schema.field(position) for position in wanted])
+        return map(Picker(schema, narrowed, self.source.url), self._blocks(start, wanted))
+
+    @cached
+    def _listed_parts(self) -> list[tuple[int, int]] | None:
+        parts = self._parts()
+        if any(rows < 0 for rows, _ in parts or ()):
+            raise self._unreadable("a row count is negative")
+        return parts
+
+    def known_rows(self) -> int | None:
+        return None if (parts := self._listed_parts) is None else sum(rows for rows, _ in parts)
+
+    def survey(self, step: int) -> Survey:
+        if self._listed_parts is None:
+            return super().survey(step)
+        parts = enumerate(self._listed_parts)
+        return survey_of(((number, rows, size) for number, (rows, size) in parts), step)

@@ -1,0 +1,140 @@
+"""Some columns of a grid, as text: which cells are gaps, and the cells as an Arrow array."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.formats.csv.splitting import CR, SPACE, TAB, Grid
+from tensorfmt.kernels.intrinsics import read_only
+from tensorfmt.kernels.jit import bare_inline, bare_kernel
+from tensorfmt.kernels.runs import SLACK, copy_bytes
+
+NO_GAPS = np.empty(0, bool)
+
+
+class Cells(NamedTuple):
+    """Cell ``(i, j)`` lies after ``bounds[i * stride + j * step]`` and before the next bound."""
+
+    text: Array
+    bounds: Array
+    crlf: bool
+    rows: int
+    stride: int
+    width: int
+    step: int
+
+    def token(self, index: int) -> bytes:
+        row, column = divmod(index, self.width)
+        before, end = self.bounds[row * self.stride + column * self.step :][:2]
+        return self.text[before + 1 : end].tobytes().removesuffix(b"\r" * self.crlf)
+
+
+def select(grid: Grid, width: int, wanted: range | Array) -> Cells:
+    """A run of columns in place, or any columns through a pair of bounds for each cell."""
+    rows = len(grid.lines)
+    if isinstance(wanted, range):
+        return Cells(grid.text, grid.bounds[wanted.start :], grid.crlf, rows, width, len(wanted), 1)
+    table = np.lib.stride_tricks.sliding_window_view(grid.bounds, width + 1)[::width]
+    pairs = columns.empty(2 * rows * len(wanted) + 1, np.int32)
+    both = np.stack([wanted, wanted + 1], 1).ravel()
+    table.take(both, axis=1, out=pairs[:-1].reshape(rows, -1), mode="clip")
+    return Cells(grid.text, read_only(pairs), grid.crlf, rows, len(both), len(wanted), 2)
+
+
+def find_gaps(cells: Cells, markers: Sequence[str]) -> Array:
+    """A flat mask of the cells that are empty, or one of ``markers`` between any blanks."""
+    words = [word for marker in markers if (word := marker.strip(" \t").encode())]
+    gaps = columns.empty(cells.rows * cells.width, bool)
+    lengths = np.array([len(word) for word in words], np.int64)
+    _find_gaps(cells, np.frombuffer(b"".join(words), np.uint8), lengths, gaps)
+    return gaps
+
+
+def gather(cells: Cells, gaps: Array = NO_GAPS, filler: bytes = b"") -> tuple[pa.Array, list[int]]:
+    """The cells as strings, with ``filler`` in the gaps, and those that are not UTF-8."""
+    offsets = columns.empty(cells.rows * cells.width + 1, np.int32)
+    size = _measure(cells, gaps, len(filler), offsets)
+    if size >= 1 << 31:
+        raise OverflowError
+    data = columns.empty(size + SLACK)
+    _copy(cells, gaps, np.frombuffer(filler, np.uint8), offsets, data)
+    data = data[:size]
+    strings = columns.from_text_buffers(offsets, data, pa.string())
+    try:
+        if size and data.max() > 127:
+            strings.validate(full=True)
+    except pa.ArrowInvalid:
+        return strings, _blank_out_invalid(offsets, data)
+    return strings, []
+
+
+def _blank_out_invalid(offsets: Array, data: Array) -> list[int]:
+    invalid = []
+    for index in np.unique(np.searchsorted(offsets, np.flatnonzero(data > 127), "right") - 1):
+        cell = data[offsets[index] : offsets[index + 1]]
+        try:
+            cell.tobytes().decode()
+        except UnicodeDecodeError:
+            cell[:] = SPACE
+            invalid.append(int(index))
+    return invalid
+
+
+@bare_inline
+def _span(cells: Cells, row: int, column: int) -> tuple[int, int]:
+    cell = row * cells.stride + column * cells.step
+    start, end = cells.bounds[np.uint64(cell)] + 1, cells.bounds[np.uint64(cell + 1)]
+    return start, end - (cells.crlf and end > start and cells.text[end - 1] == CR)
+
+
+@bare_inline
+def _is_marker(text: Array, start: int, end: int, words: Array, lengths: Array) -> bool:
+    while start < end and (text[start] == SPACE or text[start] == TAB):
+        start += 1
+    while start < end and (text[end - 1] == SPACE or text[end - 1] == TAB):
+        end -= 1
+    word, found = 0, False
+    for index in range(len(lengths)):
+        length, same = lengths[index], 0
+        while same < length == end - start and text[start + same] == words[word + same]:
+            same += 1
+        found |= same == length
+        word += length
+    return found
+
+
+@bare_kernel
+def _find_gaps(cells: Cells, words: Array, lengths: Array, gaps: Array) -> None:
+    for row in range(cells.rows):
+        for column in range(cells.width):
+            start, end = _span(cells, row, column)
+            marked = len(lengths) > 0 and _is_marker(cells.text, start, end, words, lengths)
+            gaps[np.uint64(row * cells.width + column)] = marked | (start == end)
+
+
+@bare_kernel
+def _measure(cells: Cells, gaps: Array, filled: int, offsets: Array) -> int:
+    size = offsets[0] = 0
+    for row in range(cells.rows):
+        for column in range(cells.width):
+            start, end = _span(cells, row, column)
+            index = row * cells.width + column
+            size += filled if len(gaps) and gaps[np.uint64(index)] else end - start
+            offsets[np.uint64(index + 1)] = size
+    return size
+
+
+@bare_kernel
+def _copy(cells: Cells, gaps: Array, filler: Array, offsets: Array, data: Array) -> None:
+    for row in range(cells.rows):
+        for column in range(cells.width):
+            index = np.uint64(row * cells.width + column)
+            if len(gaps) and gaps[index]:
+                copy_bytes(filler, 0, len(filler), data, offsets[index])
+            else:
+                start, end = _span(cells, row, column)
+                copy_bytes(cells.text, start, end, data, offsets[index])

@@ -1,0 +1,147 @@
+"""A grid's cells as Arrow columns, and a fault for each row that cannot give its value."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.columns import Array, DType
+from tensorfmt.columns.nesting import with_nulls
+from tensorfmt.errors import UsageError, excerpt
+from tensorfmt.formats.base import Pick
+from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, select
+from tensorfmt.formats.csv.head import NOT_UTF8
+from tensorfmt.formats.csv.splitting import Grid
+from tensorfmt.formats.picks import is_scalar
+from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings
+
+
+class BadCell(NamedTuple):
+    kind: Literal["gap", "number", "text"]
+    row: int
+    position: int
+    text: bytes
+    cause: str
+    remedy: str = ""
+
+
+def _dtype_of(pick: Pick) -> DType | None:
+    return None if pick.dtype in (None, "string") else columns.dtype_named(pick.dtype or "")
+
+
+@lru_cache(64)
+def schema_for(picks: tuple[Pick, ...]) -> pa.Schema:
+    fields = []
+    for pick in picks:
+        count = sum(len(column) if isinstance(column, range) else 1 for column in pick.columns)
+        if (dtype := _dtype_of(pick)) is None:
+            type_ = pa.string() if is_scalar(pick) else pa.list_(pa.string(), count)
+        else:
+            type_ = columns.type_of(dtype, () if is_scalar(pick) else (count,))
+        fields.append(pa.field(pick.name, type_, pick.nullable))
+    return pa.schema(fields)
+
+
+@lru_cache(64)
+def _missing_number(text: str, dtype: DType, name: str) -> Array:
+    parsed = parse_strings(pa.array([text]), dtype)
+    if len(parsed.empty) or len(parsed.bad):
+        cause = f"{dtype} cannot hold the `missing` value {excerpt(text)}"
+        raise UsageError(cause, place=name, remedy="Choose another value or dtype")
+    return parsed.values
+
+
+def _not_utf8(row: int, position: int, text: bytes) -> BadCell:
+    return BadCell("text", row, position, text, f"{excerpt(text)} is not UTF-8", NOT_UTF8)
+
+
+def all_strings(grid: Grid, width: int) -> tuple[list[pa.Array], list[BadCell]]:
+    """Every column as it is written."""
+    rows = len(grid.lines)
+    by_column = Cells(grid.text, grid.bounds, grid.crlf, width, 1, rows, width)
+    strings, invalid = gather(by_column)
+    bad = [_not_utf8(index % rows, index // rows, by_column.token(index)) for index in invalid]
+    return [strings.slice(column * rows, rows) for column in range(width)], bad
+
+
+class PickedColumn:
+    """Makes one pick's column from each grid of a file."""
+
+    def __init__(self, pick: Pick, runs: Sequence[range], width: int, markers: Sequence[str]):
+        if pick.verbatim and _dtype_of(pick) is None:
+            pick, markers = pick._replace(missing=""), ()
+        self._pick, self._width, self._markers = pick, width, markers
+        self._wanted = runs[0] if len(runs) == 1 else np.array([p for run in runs for p in run])
+        self._dtype = _dtype_of(pick)
+        self._filler = None
+        if self._dtype is not None and pick.missing is not None:
+            self._filler = _missing_number(str(pick.missing), self._dtype, pick.name)
+
+    def __call__(self, grid: Grid) -> tuple[pa.Array, list[BadCell], Array]:
+        """The column, its bad cells, and the row of each gap that `missing` filled."""
+        cells, pick = select(grid, self._width, self._wanted), self._pick
+        if self._dtype is None:
+            column, gaps, bad = self._strings(cells)
+        else:
+            column, gaps, bad = self._numbers(grid, cells, self._dtype)
+        if pick.nullable and len(gaps):
+            null = np.zeros(cells.rows, bool)
+            null[gaps // cells.width] = True
+            column = with_nulls(column, null)
+        filled = gaps[:0] if pick.missing is None else gaps // cells.width
+        unfilled = gaps[:0] if pick.nullable or pick.missing is not None else gaps
+        faulty = len(bad) or len(unfilled)
+        return column, list(self._describe(cells, bad, unfilled)) if faulty else [], filled
+
+    def _numbers(self, grid: Grid, cells: Cells, dtype: DType) -> tuple[pa.Array, Array, Array]:
+        if isinstance(run := self._wanted, range):
+            parsed = parse_cells(grid.text, grid.bounds, dtype, self._width, run)
+        else:
+            parsed = parse_cells(cells.text, cells.bounds, dtype, 2)
+        values, gaps, bad = parsed
+        if self._markers:
+            marked = find_gaps(cells, self._markers)
+            marked[gaps] = True
+            gaps, bad = np.flatnonzero(marked), bad[~marked[bad]]
+        if self._filler is not None:
+            values.reshape(-1)[gaps] = self._filler
+        shape = (cells.rows,) if is_scalar(self._pick) else (cells.rows, cells.width)
+        return columns.from_numpy(values.reshape(shape)), gaps, bad
+
+    def _strings(self, cells: Cells) -> tuple[pa.Array, Array, Array]:
+        pick = self._pick
+        as_written = pick.missing == "" and not pick.nullable and not self._markers
+        gaps = NO_GAPS if as_written else find_gaps(cells, self._markers)
+        try:
+            if pick.missing is None or pick.nullable:
+                strings, invalid = gather(cells)
+            else:
+                strings, invalid = gather(cells, gaps, str(pick.missing).encode())
+        except OverflowError:
+            cause = "a few rows hold more than 2 GiB of text"
+            remedy = "Shorten `missing`, or choose each column once"
+            raise UsageError(cause, place=pick.name, remedy=remedy) from None
+        if as_written:
+            offsets, _ = columns.text_buffers(strings)
+            gaps = offsets[1:] == offsets[:-1]
+        if not is_scalar(pick):
+            strings = pa.FixedSizeListArray.from_arrays(strings, cells.width)
+        return strings, np.flatnonzero(gaps), np.array(invalid, np.intp)
+
+    def _describe(self, cells: Cells, bad: Array, gaps: Array) -> Iterable[BadCell]:
+        """Each row's first bad cell, or else its first gap."""
+        indices = np.concatenate([bad, gaps])
+        for first in np.unique(indices // cells.width, return_index=True)[1].tolist():
+            index = int(indices[first])
+            row, position = index // cells.width, int(self._wanted[index % cells.width])
+            text = cells.token(index)
+            if first >= len(bad):
+                cause = f"{excerpt(text)} marks a gap" if text.strip() else "the cell is empty"
+                yield BadCell("gap", row, position, text, cause)
+            elif self._dtype is None:
+                yield _not_utf8(row, position, text)
+            else:
+                yield BadCell("number", row, position, text, *explain(text, self._dtype))

@@ -1,0 +1,1 @@
+"""Protobuf records of named features: TFRecord and SageMaker."""

@@ -1,0 +1,1 @@
+"""MXNet's ``.rec`` files. Their ``.idx`` is in ``formats.mxnet_index``."""

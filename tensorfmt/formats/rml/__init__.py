@@ -1,0 +1,1 @@
+"""The four dump formats of rml."""

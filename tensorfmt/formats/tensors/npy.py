@@ -1,0 +1,157 @@
+"""NumPy's files. NumPy reads and writes the header; nothing is ever unpickled.
+
+.npy   b"\\x93NUMPY", two version bytes, the header's size, a Python dict literal with the keys
+       descr, fortran_order and shape, and then the values
+.npz   a ZIP archive of such files, stored or deflated, named <array>.npy
+"""
+
+import io
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import IO, Any, cast
+
+import numpy as np
+from numpy.lib import format as numpy_format
+
+from tensorfmt import columns, storage
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.formats.base import Format, Rows, Target
+from tensorfmt.formats.tensors.packed import Packed
+from tensorfmt.formats.tensors.packed_columns import PackedColumnsReader, PackedOptions
+from tensorfmt.formats.tensors.packed_writing import WholeTensor, check_dtypes, whole_tensors
+from tensorfmt.formats.tensors.writing import layout_of
+from tensorfmt.limits import MAX_RANK
+from tensorfmt.parallel import cached
+from tensorfmt.settings import Settings
+
+_HEAD_BYTES = 10_012  # NumPy refuses a longer header
+_MOST_DEFLATION = 1032
+_ENTRY_MAGIC = b"PK\x01\x02"
+_DTYPES = [name for name in columns.DTYPE_NAMES if not name.startswith(("bfloat", "float8"))]
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, tokenize.TokenError, RecursionError, MemoryError)
+_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
+
+
+class NpyReader(PackedColumnsReader):
+    def __init__(self, source: storage.Input, options: PackedOptions, threads: int = 1) -> None:
+        super().__init__(source, options, threads)
+        # An archive's checksums hold only if its members are read from the start.
+        self._is_archive = source.url.lower().endswith(".npz")
+        self.splittable = not self._is_archive
+        self.expansion = 4.0 if self._is_archive else 1.0
+
+    def _malformed(self, detail: str) -> DataError:
+        cause = f"not a whole {'.npz' if self._is_archive else '.npy'} file: {detail}"
+        return DataError(cause, path=self.source.url, remedy="Copy the file again")
+
+    @contextmanager
+    def _archive(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with self.source.open() as stream, zipfile.ZipFile(stream) as archive:
+                yield archive
+        except _BAD_ARCHIVE as failure:
+            raise self._malformed(repr(failure)[:200]) from None
+
+    @contextmanager
+    def _open_member(self, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
+        with self._archive() as archive, archive.open(member) as stream:
+            yield stream
+
+    @cached
+    def _members(self) -> dict[str, zipfile.ZipInfo]:
+        with self._archive() as archive:
+            listed = archive.infolist()
+        members = {member.filename.removesuffix(".npy"): member for member in listed}
+        if len(members) < len(listed):
+            raise self._malformed("two arrays have one name")
+        # zipfile lets a wrong length swallow the directory's next entries without a word.
+        if any(_ENTRY_MAGIC in member.extra + member.comment for member in listed):
+            raise self._malformed("its directory is damaged")
+        return members
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._members if self._is_archive else [""]
+
+    def packed(self, name: str) -> Packed:
+        if not self._is_archive:
+            local = storage.is_local(self.source.url)
+            return self._described(self.source.open, self.source.size, local, "")
+        member = self._members[name]
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise self._malformed(f"{name!r} is neither stored nor deflated")
+        if member.file_size > _MOST_DEFLATION * min(member.compress_size, self.source.size):
+            raise self._malformed(f"{name!r} cannot have {member.file_size} bytes")
+        opener = partial(self._open_member, member)
+        return self._described(opener, member.file_size, False, f"array {name!r}")
+
+    def _described(
+        self,
+        opener: Callable[[], AbstractContextManager[IO[bytes]]],
+        size: int,
+        seeks_fast: bool,
+        place: str,
+    ) -> Packed:
+        with opener() as stream:
+            head = io.BytesIO(stream.read(_HEAD_BYTES))
+        try:
+            version = numpy_format.read_magic(head)
+            first = version == (1, 0)
+            read = (
+                numpy_format.read_array_header_1_0 if first else numpy_format.read_array_header_2_0
+            )
+            shape, fortran, dtype = read(head)
+        except _BAD_HEADER:
+            raise self._malformed("its header is unreadable") from None
+        if version not in ((1, 0), (2, 0), (3, 0)):
+            raise self._malformed(f"there is no version {version[0]}.{version[1]}")
+        if len(shape) > MAX_RANK or any(type(axis) is not int or axis < 0 for axis in shape):
+            raise self._malformed(f"its shape must be at most {MAX_RANK} sizes")
+        if dtype.kind not in "biufc" or columns.dtype_name(dtype) not in _DTYPES:
+            what = "pickled objects, which are never loaded" if dtype.hasobject else dtype.str
+            remedy = "Save numbers" + (", or leave it out with `arrays`" if place else " instead")
+            raise DataError(
+                f"the array holds {what}", path=self.source.url, place=place, remedy=remedy
+            )
+        return Packed(dtype, shape, head.tell(), size, opener, fortran, seeks_fast)
+
+
+class WriteOptions(Settings):
+    compress: bool = False
+
+
+def _write_array(out: Any, tensor: WholeTensor) -> None:
+    header = {"descr": np.dtype(tensor.dtype).str, "fortran_order": False, "shape": tensor.shape}
+    numpy_format.write_array_header_1_0(out, header)
+    for data in tensor.data:
+        out.write(data.data)
+
+
+def write(target: Target, rows: Rows, options: WriteOptions) -> None:
+    is_archive = target.url.lower().endswith(".npz")
+    if not is_archive:
+        layout_of(rows.schema)
+        if options.compress:
+            raise UsageError("an .npy file has no compression", remedy="Name the file .npz")
+    check_dtypes(rows.schema, _DTYPES, "npy")
+    if any("\0" in name for name in rows.schema.names):
+        raise DataError("an array's name cannot hold a NUL", remedy="Rename the column")
+    with whole_tensors(rows, target.url, lists_allowed=False) as tensors:
+        if not is_archive:
+            _write_array(target.sink, tensors[0])
+            return
+        with zipfile.ZipFile(cast(IO[bytes], target.sink), "w") as archive:
+            for tensor in tensors:
+                member = zipfile.ZipInfo(f"{tensor.name}.npy")  # dated 1980, not by the clock
+                member.compress_type = (
+                    zipfile.ZIP_DEFLATED if options.compress else zipfile.ZIP_STORED
+                )
+                with archive.open(member, "w", force_zip64=True) as out:
+                    _write_array(out, tensor)
+
+
+FORMAT = Format(NpyReader, PackedOptions, write, WriteOptions)

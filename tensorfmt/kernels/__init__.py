@@ -1,0 +1,1 @@
+"""What the Numba loops share: how they are compiled, single instructions, hashes and buffers."""

@@ -1,0 +1,167 @@
+"""What a build would do, and why. It writes nothing."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from tensorfmt import storage
+from tensorfmt.digests import strict_json
+from tensorfmt.parallel import map_ahead
+from tensorfmt.pipeline import fit, shuffle
+from tensorfmt.pipeline.batches import batches_key
+from tensorfmt.pipeline.current import idle_status
+from tensorfmt.pipeline.inputs import Inventory
+from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
+from tensorfmt.pipeline.plan import Draft, Plan, begin, count_rows
+from tensorfmt.pipeline.reuse import load_record, places
+from tensorfmt.pipeline.shards import shards_key
+from tensorfmt.pipeline.units import Unit
+from tensorfmt.spec.loading import LoadedSpec
+from tensorfmt.versions.manifest import Version, current_version
+
+
+class Work(NamedTuple):
+    unit: str
+    action: str  # build, batches or reuse
+    reason: str
+
+
+@dataclass(frozen=True)
+class Forecast:
+    version: str
+    action: str  # nothing, publish or build
+    inputs: int
+    reasons: list[str]
+    units: list[Work] = field(default_factory=list)
+
+
+def forecast(loaded: LoadedSpec) -> Forecast:
+    draft = begin(loaded)
+    inventory = draft.inventory
+    inputs = sum(map(len, inventory.sources))
+    if not isinstance(draft, Draft):
+        status = idle_status(inventory, force=False)
+        reason = {
+            "unchanged": "nothing changed since the current version",
+            "rolled back": "this version was rolled back; --force publishes it again",
+        }.get(status or "", "this version is already built, and only latest.json is switched")
+        return Forecast(inventory.version, "nothing" if status else "publish", inputs, [reason])
+    plan = draft.finish([count_rows(None, counting) for counting in draft.countings])
+    last = current_version(inventory.layout)
+    changed = _changed_inputs(inventory, last)
+    reasons = _reasons(inventory, last, changed)
+    job, refit = _job_as_fitted(plan, last)
+    if refit:
+        cause = reason = "statistics or vocabularies are fitted"
+        if last:
+            cause += " again"
+            reason = f"{cause}, which can change every row; `frozen` would keep them"
+        reasons.append(reason)
+        units = [Work(unit.label, "build", cause) for unit in plan.units]
+    else:
+        units = _work(job, plan.units, changed)
+        if job.recipe.spec.shuffle and units[0].action == "build":
+            reasons.append("a shuffle mixes all inputs into every shard, so all units are redone")
+    return Forecast(inventory.version, "build", inputs, reasons, units)
+
+
+def _changed_inputs(inventory: Inventory, last: Version | None) -> dict[str, str]:
+    before = {entry.path: entry.fingerprint for entry in (last.manifest.inputs if last else ())}
+    now = {entry.path: entry.fingerprint for entry in inventory.entries()}
+    changed = {p: "changed" if p in before else "new" for p in now if before.get(p) != now[p]}
+    return changed | dict.fromkeys(before.keys() - now.keys(), "gone")
+
+
+def _reasons(inventory: Inventory, last: Version | None, changed: dict[str, str]) -> list[str]:
+    if last is None:
+        return ["no version is published yet"]
+    if last.manifest.version == inventory.version:
+        return ["stored files were touched: they are checked, and rebuilt if they are damaged"]
+    reasons = []
+    for kind in ("new", "changed", "gone"):
+        if paths := sorted(path for path, change in changed.items() if change == kind):
+            more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
+            reasons.append(f"{kind} inputs: {', '.join(paths[:3])}{more}")
+    spec, old = strict_json(inventory.loaded.spec.resolved()), last.manifest.spec
+    if keys := [key for key in spec | old if json.dumps(spec.get(key)) != json.dumps(old.get(key))]:
+        reasons.append(f"the spec changed in: {', '.join(keys)}")
+    return reasons or ["a function, the frozen statistics, tensorfmt or a library changed"]
+
+
+def _job_as_fitted(plan: Plan, last: Version | None) -> tuple[BuildJob, bool]:
+    """The job with the states it will have, or whether they cannot be known before fitting."""
+    job, frozen = plan.job(), plan.inventory.frozen
+    holder, steps = frozen or last, job.recipe.fitted_steps
+    if not steps:
+        return job, False
+    if holder is None or not steps.keys() <= holder.manifest.fitted.keys():
+        return job, True
+    if not frozen:
+        now = {entry.path for entry in plan.inventory.entries()}
+        if any(entry.path not in now for entry in holder.manifest.inputs):
+            return job, True
+        for names in job.recipe.fit_rounds():
+            units = fit.train_units(plan.units)
+            kept = (name for u in units for name in fit.observation_names(job, u, names).values())
+            if not all(storage.exists(job.lease.layout.work(name)) for name in kept):
+                return job, True
+            job = replace(
+                job, fitted={**job.fitted, **{n: holder.manifest.fitted[n] for n in names}}
+            )
+    fitted = {name: holder.manifest.fitted[name] for name in steps}
+    return replace(job, fitted=fitted, fitted_in=holder.url), False
+
+
+def _recorded(job: BuildJob, key: str) -> UnitResult | None:
+    """Recorded results whose files are still there."""
+    done, homes = load_record(job.ledger, key) or (None, [])
+    if done and all(
+        any(map(storage.exists, places(job.lease.layout, f, homes))) for f in done.files
+    ):
+        return done
+    return None
+
+
+def _batches_wanted(job: BuildJob, files: Sequence[PartFile]) -> bool:
+    shards = [file for file in files if file.kind == "records" and job.recipe.spec.batches]
+    return not all(_recorded(job, batches_key(job, shard)) for shard in shards)
+
+
+def _action(job: BuildJob, shards: UnitResult | None) -> str:
+    return (
+        "build" if shards is None else "batches" if _batches_wanted(job, shards.files) else "reuse"
+    )
+
+
+def _actions(job: BuildJob, units: Sequence[Unit]) -> list[str]:
+    threads = storage.requests_at_once(job.folder)
+
+    def of_each(keys: Iterable[str]) -> list[str]:
+        return list(map_ahead(lambda key: _action(job, _recorded(job, key)), keys, threads))
+
+    if not job.recipe.spec.shuffle:
+        return of_each(shards_key(job, unit) for unit in units)
+    slices = shuffle.slice_count(job, units)
+    staged = [_recorded(job, shuffle.stage_key(job, unit, slices)) for unit in units]
+    actions = ["build"]
+    if None not in staged:
+        actions = of_each(
+            mix.key for mix in shuffle.plan_mixes(job, [*filter(None, staged)], slices)
+        )
+    return [next((a for a in ("build", "batches") if a in actions), "reuse")] * len(units)
+
+
+def _work(job: BuildJob, units: Sequence[Unit], changed: dict[str, str]) -> list[Work]:
+    usual = {
+        "build": "no stored files fit the inputs and the spec",
+        "batches": "its shards are reused, and nothing is parsed",
+        "reuse": "unchanged",
+    }
+    work = []
+    for unit, action in zip(units, _actions(job, units), strict=True):
+        paths = (s.input.path for s in unit.spans if action == "build" and s.input.path in changed)
+        work.append(
+            Work(unit.label, action, next((f"{p} is {changed[p]}" for p in paths), usual[action]))
+        )
+    return work

@@ -1,0 +1,156 @@
+"""What every task of a build is given, and what it gives back."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tensorfmt import storage
+from tensorfmt.digests import key_of
+from tensorfmt.errors import DataError, NotFoundError
+from tensorfmt.formats.samples import SampleCodec
+from tensorfmt.parallel import cached
+from tensorfmt.pipeline.inputs import LIBRARIES
+from tensorfmt.pipeline.units import Unit
+from tensorfmt.spec.field_plan import States
+from tensorfmt.spec.recipe import Recipe
+from tensorfmt.spec.slotting import Slotting, stored_schema
+from tensorfmt.versions.fitted import load_state
+from tensorfmt.versions.layout import MANIFEST, part_path
+from tensorfmt.versions.leases import Lease
+from tensorfmt.versions.ledger import Ledger
+from tensorfmt.versions.manifest import Entry, read_version
+
+
+class PartFile(NamedTuple):
+    """A numbered file of the version."""
+
+    kind: str
+    split: str
+    part: int
+    rows: int
+    bytes: int
+    digest: str
+    checked: bool = False  # whether this run has read it back
+
+    @property
+    def path(self) -> str:
+        return part_path(self.kind, self.split, self.part)
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(path=self.path, rows=self.rows, bytes=self.bytes, digest=self.digest)
+
+
+class Staged(NamedTuple):
+    """Records of one split that wait for the shuffle."""
+
+    split: str
+    name: str
+    record_bytes: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class UnitResult:
+    """One unit's results so far."""
+
+    files: tuple[PartFile, ...] = ()
+    rows_read: int = 0
+    missing: Mapping[str, int] = field(default_factory=dict)
+    staged: tuple[Staged, ...] = ()
+    reused: bool = False  # whether its shards were taken over
+    new_batches: bool = False
+
+
+_cached_state = functools.lru_cache(maxsize=64)(load_state)
+
+
+@functools.lru_cache(maxsize=2)
+def _recorded_digests(manifest: storage.File) -> dict[str, str]:
+    entries = read_version(storage.parent(manifest.url)).manifest.entries()
+    return {entry.path: entry.digest for entry in entries}
+
+
+@dataclass(frozen=True)
+class BuildJob:
+    recipe: Recipe
+    lease: Lease
+    fitted: Mapping[str, Entry] = field(default_factory=dict)
+    fitted_in: str | None = None  # the folder that holds them, if not the version's own
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @property
+    def folder(self) -> str:
+        return self.lease.layout.url(self.lease.version)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.lease.layout, self.lease.scratch)
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.fitted) == len(self.recipe.fitted_steps)
+
+    @cached
+    def states(self) -> States:
+        steps, folder = self.recipe.fitted_steps, self.fitted_in or self.folder
+        return {name: _cached_state(steps[name], folder, e) for name, e in self.fitted.items()}
+
+    @cached
+    def schema(self) -> pa.Schema:
+        """Until all is fitted, only the fields that need nothing more have their true `dim`."""
+        blank = {} if self.is_fitted else self.recipe.blank_states()
+        return stored_schema(self.recipe, {**blank, **self.states})
+
+    @cached
+    def codec(self) -> SampleCodec:
+        return SampleCodec(self.schema)
+
+    @cached
+    def slotting(self) -> Slotting:
+        return Slotting(self.recipe, self.schema)
+
+    @property
+    def packing(self) -> list[Any]:
+        """All that decides a file's bytes, given its records."""
+        shards = self.recipe.spec.shards
+        return [shards.compression, shards.chunk, LIBRARIES]
+
+    def unit_key(self, unit: Unit, *purpose: Any) -> str:
+        fitted = sorted((name, entry.digest) for name, entry in self.fitted.items())
+        return key_of(self.recipe.fingerprint, fitted, unit.identity, purpose)
+
+    def url(self, path: str) -> str:
+        return storage.join(self.folder, path)
+
+    @contextmanager
+    def create(self, kind: str, split: str, part: int) -> Iterator[storage.Sink]:
+        path = part_path(kind, split, part)
+        with storage.create(self.url(path), scratch=self.lease.scratch) as sink:
+            yield sink
+            self.lease.require_alive()
+            self.require_recorded(path, sink.digest)
+
+    def require_recorded(self, path: str, digest: str) -> None:
+        """Asked for each file, since another build may publish this version at any moment."""
+        try:
+            recorded = _recorded_digests(storage.stat(self.url(MANIFEST)))
+        except (NotFoundError, DataError):
+            return
+        if recorded.get(path) != digest:
+            raise DataError(
+                "building it again gives other bytes, and a published version never changes",
+                path=self.url(path),
+                remedy="Check that the spec's functions give the same result every time",
+            )
+
+    def store(self, kind: str, split: str, part: int, rows: int, data: storage.Bytes) -> PartFile:
+        with self.create(kind, split, part) as sink:
+            sink.write(data)
+        return PartFile(kind, split, part, rows, sink.size, sink.digest)

@@ -1,0 +1,243 @@
+"""Turns an inventory into a recipe and units of work.
+
+Planning has two halves, because large inputs must have their rows counted in between: ``draft``
+says which, ``count_rows`` counts them wherever tasks run, and ``finish`` cuts the units.
+"""
+
+import bisect
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from tensorfmt import storage
+from tensorfmt.digests import key_of
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.formats.base import SeekPoint, Survey
+from tensorfmt.formats.samples import SampleCodec
+from tensorfmt.parallel import cores, map_ahead
+from tensorfmt.pipeline import frozen
+from tensorfmt.pipeline.checks import check_names
+from tensorfmt.pipeline.current import Finished, find_finished
+from tensorfmt.pipeline.inputs import (
+    InputFile,
+    Inventory,
+    pair_by_name,
+    require_equal_rows,
+    require_unchanged,
+    take_inventory,
+)
+from tensorfmt.pipeline.job import BuildJob
+from tensorfmt.pipeline.units import Group, Span, Unit, cut_units, narrow
+from tensorfmt.spec.loading import LoadedSpec
+from tensorfmt.spec.recipe import ENCODER_REVISION, Recipe, SourcePlan
+from tensorfmt.spec.resolving import resolve
+from tensorfmt.spec.slotting import Slotting, stored_schema
+from tensorfmt.spec.split import ONLY_SPLIT, Split
+from tensorfmt.versions.leases import Lease
+from tensorfmt.versions.ledger import Ledger
+
+TINY_BYTES = 256 << 10  # a file this small is weighed by its size, without being opened
+GZIP_RATIO = 4
+MARKS_IN_FILE = 1024
+SURVEY_TASK_BYTES = 512 << 20
+_FACTS = "surveys"
+
+
+class Counting(NamedTuple):
+    """Files of one source whose rows one task counts."""
+
+    source: SourcePlan
+    files: Sequence[storage.File]
+    shard_size: int
+
+
+def count_rows(_: None, counting: Counting) -> list[Survey]:
+    def count(source: storage.Input) -> Survey:
+        step = max(source.size // MARKS_IN_FILE, min(counting.shard_size // 16, 1 << 20), 1)
+        reader = counting.source.open(source, cores())
+        found = reader.survey(step)
+        # No unit will read a file that claims to be empty, so its claim is checked here.
+        return found if found.rows else Survey(sum(map(len, reader.batches())))
+
+    try:
+        return [count(source) for source in storage.open_inputs(counting.files)]
+    finally:
+        require_unchanged(counting.files)
+
+
+def make_recipe(inventory: Inventory) -> tuple[Recipe, SampleCodec]:
+    """The recipe, with every error that the spec and the first files can show."""
+    loaded = inventory.loaded
+    firsts = [next((i for i in files if i.file.size), files[0]).file for files in inventory.sources]
+    try:
+        recipe = resolve(loaded.spec, firsts, inventory.code)
+        if inventory.frozen:
+            recipe = frozen.adopt(recipe, inventory.frozen)
+        elif recipe.fitted_steps and ONLY_SPLIT not in loaded.spec.split_names:
+            cause = "statistics are fitted on the split named train, and there is none"
+            raise UsageError(cause, place="split", remedy="Name one split train, or set `frozen`")
+        schema = stored_schema(recipe, recipe.blank_states())
+        Slotting(recipe, schema)
+        check_names(loaded.spec.checks, schema)
+    except UsageError as wrong:
+        wrong.path = wrong.path or loaded.url
+        raise
+    return recipe, SampleCodec(schema)
+
+
+@dataclass(frozen=True)
+class Plan:
+    inventory: Inventory
+    recipe: Recipe
+    units: Sequence[Unit]
+    facts: bytes  # row counts and estimates, which spare the next plan from opening these files
+
+    def job(self) -> BuildJob:
+        return BuildJob(self.recipe, Lease(self.inventory.layout, self.inventory.version))
+
+    def remember(self, ledger: Ledger) -> None:
+        ledger.save(_FACTS, self.facts)
+
+
+class Draft:
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self.recipe, self._codec = make_recipe(inventory)
+        self._spec, self._size = self.recipe.spec, self.recipe.spec.shards.size
+        self._known = json.loads(Ledger(inventory.layout).load(_FACTS) or "{}")
+        self._facts: dict[str, int | Survey] = {}
+        self._source_keys = [
+            key_of(ENCODER_REVISION, s.format, s.options.model_dump(mode="json"), self._size)
+            for s in self.recipe.sources
+        ]
+        self._groups: list[Group] = []
+        wanted = inventory.sources
+        if not self._spec.pairs_by_order:
+            pairs = pair_by_name(inventory.sources)
+            threads = storage.requests_at_once(pairs[0][0].file.url)
+            self._groups = list(map_ahead(self._estimate, pairs, threads))
+            ranged = [group.piece for group in self._groups if self._wants_ranges(group)]
+            wanted = [[piece[n][0].input for piece in ranged] for n in range(len(wanted))]
+        self._wanted = wanted
+        self.countings = list(self._countings())
+
+    def _key(self, what: str, number: int, file: storage.File) -> str:
+        return key_of(what, self._source_keys[number], file.url, file.fingerprint)
+
+    def _estimate(self, pair: tuple[InputFile, ...]) -> Group:
+        piece = tuple((Span(entry),) for entry in pair)
+        sizes = [_unpacked_size(entry.file) for entry in pair]
+        sources, split = self.recipe.sources, _split_of(pair[0], self._spec.split)
+        if any(source.per_file for source in sources):
+            return Group(piece, split, self._weigh(1, sum(sizes)), 1)
+        most = sum(size * s.reader.expansion for size, s in zip(sizes, sources, strict=True))
+        if sum(sizes) <= TINY_BYTES and most <= self._size / 8:
+            return Group(piece, split, most)
+        largest = sizes.index(max(sizes))
+        key = self._key("estimate", largest, pair[largest].file)
+        if key not in self._known:
+            reader = sources[largest].open(storage.Input(pair[largest].file))
+            self._known[key] = reader.estimate_rows()
+        rows = self._facts[key] = self._known[key]
+        return Group(piece, split, self._weigh(rows, sum(sizes)), rows)
+
+    def _weigh(self, rows: int, input_bytes: float) -> float:
+        varying = 0 if self._codec.record_bytes is not None else 2 * input_bytes
+        return rows * (self._codec.least_bytes + 4) + varying
+
+    def _wants_ranges(self, group: Group) -> bool:
+        if group.weight <= self._size or group.rows < 2:
+            return False
+        sizes = [_unpacked_size(spans[0].input.file) for spans in group.piece]
+        largest = sizes.index(max(sizes))
+        source = storage.Input(group.piece[largest][0].input.file)
+        return not source.compressed and self.recipe.sources[largest].open(source).splittable
+
+    def _countings(self) -> Iterator[Counting]:
+        for number, inputs in enumerate(self._wanted):
+            source = self.recipe.sources[number]
+            files = [] if source.per_file else [entry.file for entry in inputs]
+            files = [file for file in files if self._key("survey", number, file) not in self._known]
+            passed = itertools.accumulate(max(file.size, TINY_BYTES) for file in files)
+            shares = zip(files, (total // SURVEY_TASK_BYTES for total in passed), strict=True)
+            for _, share in itertools.groupby(shares, lambda s: s[1]):
+                yield Counting(source, [file for file, _ in share], self._size)
+
+    def finish(self, counted: Sequence[Sequence[Survey]]) -> Plan:
+        """``counted`` holds what ``count_rows`` gave for each of ``countings``."""
+        fresh = {
+            (id(counting.source), file.url): found
+            for counting, founds in zip(self.countings, counted, strict=True)
+            for file, found in zip(counting.files, founds, strict=True)
+        }
+        surveys: list[dict[str, Survey]] = [{} for _ in self._wanted]
+        for number, source in enumerate(self.recipe.sources):
+            for file in (entry.file for entry in self._wanted[number]):
+                if source.per_file:
+                    surveys[number][file.url] = Survey(1)
+                    continue
+                key = self._key("survey", number, file)
+                rows, seek_points = fresh.get((id(source), file.url)) or self._known[key]
+                found = Survey(rows, [SeekPoint(*seek_point) for seek_point in seek_points])
+                surveys[number][file.url] = self._facts[key] = found
+        if self._spec.pairs_by_order:
+            groups = list(self._line_up(surveys))
+        else:
+            groups = [self._counted(group, surveys) for group in self._groups]
+        units = cut_units(groups, self._size, surveys)
+        return Plan(self.inventory, self.recipe, units, json.dumps(self._facts).encode())
+
+    def _counted(self, group: Group, surveys: Sequence[dict[str, Survey]]) -> Group:
+        if group.lead.file.url not in surveys[0]:
+            return group
+        pair = [spans[0].input for spans in group.piece]
+        counts = [found[entry.file.url].rows for entry, found in zip(pair, surveys, strict=True)]
+        require_equal_rows([entry.file.url for entry in pair], counts)
+        piece = tuple((Span(entry, rows=counts[0]),) for entry in pair)
+        weight = self._weigh(counts[0], sum(_unpacked_size(entry.file) for entry in pair))
+        return Group(piece, group.split, weight, counts[0])
+
+    def _line_up(self, surveys: Sequence[dict[str, Survey]]) -> Iterator[Group]:
+        lines = [
+            [Span(entry, rows=found[entry.file.url].rows) for entry in inputs]
+            for inputs, found in zip(self.inventory.sources, surveys, strict=True)
+        ]
+        starts = [[0, *itertools.accumulate(span.rows or 0 for span in line)] for line in lines]
+        paths = [", ".join(source.paths) for source in self._spec.source]
+        require_equal_rows(paths, [line[-1] for line in starts])
+        for lead, (start, end) in zip(lines[0], itertools.pairwise(starts[0]), strict=True):
+            piece, input_bytes = [], 0.0
+            for line, firsts, found in zip(lines, starts, surveys, strict=True):
+                low, high = bisect.bisect_right(firsts, start) - 1, bisect.bisect_left(firsts, end)
+                piece.append(narrow(line[low:high], start - firsts[low], end - firsts[low], found))
+                for file, rows in ((span.input.file, span.rows or 0) for span in piece[-1]):
+                    input_bytes += _unpacked_size(file) * rows / found[file.url].rows
+            if end > start:
+                split = _split_of(lead.input, self._spec.split)
+                yield Group(tuple(piece), split, self._weigh(end - start, input_bytes), end - start)
+
+
+def begin(loaded: LoadedSpec, verify: bool = False) -> Draft | Finished:
+    """List the inputs; open some only if their version is not already there and untouched."""
+    inventory = take_inventory(loaded)
+    return (not verify and find_finished(inventory)) or Draft(inventory)
+
+
+def _unpacked_size(file: storage.File) -> int:
+    return file.size * (GZIP_RATIO if storage.compression_suffix(file.url) else 1)
+
+
+def _split_of(entry: InputFile, split: Split | None) -> str | None:
+    if not (split and split.files):
+        return None
+    path = PurePosixPath(entry.path)
+    names = [name for name, globs in split.files.items() if any(map(path.match, globs))]
+    if len(names) != 1:
+        cause = f"it is in the splits {' and '.join(names)}" if names else "it is in no split"
+        raise DataError(
+            cause, path=entry.file.url, remedy="Make one entry of [split] files match it"
+        )
+    return names[0]

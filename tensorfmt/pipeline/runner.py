@@ -1,0 +1,87 @@
+"""Runs a stage over many items. ``flows`` has a subclass that makes each call a Prefect task."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any, Protocol, TypeVar
+
+from tensorfmt.parallel import cores
+
+C = TypeVar("C")
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Told what is being done, how many calls have ended, and how many there are.
+Progress = Callable[[str, int, int], None]
+
+
+class Pending(Protocol):
+    def result(self) -> Any: ...
+
+    def add_done_callback(self, fn: Callable[[Any], None]) -> None: ...
+
+
+class Runner:
+    """Runs stages in threads of this process."""
+
+    def __init__(self, workers: int | None = None, progress: Progress | None = None) -> None:
+        self.workers = workers or cores()
+        self._progress = progress or (lambda doing, ended, total: None)
+        self._pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tensorfmt")
+
+    def call(self, stage: Callable[..., R], *arguments: Any) -> R:
+        """Run one stage in this process."""
+        return stage(*arguments)
+
+    def submit(self, stage: Callable[[C, T], R], context: C, item: T) -> Pending:
+        return self._pool.submit(stage, context, item)
+
+    def map(
+        self,
+        doing: str,
+        stage: Callable[[C, T], R],
+        context: C,
+        items: Sequence[T],
+        then: Sequence[Callable[[C, R], R]] = (),
+    ) -> list[R]:
+        """``stage(context, item)`` for each item, with its result passed through ``then``.
+
+        A free worker never waits for a slow one. Of several errors, the earliest item's is raised.
+        """
+        stages: list[Callable[[C, Any], Any]] = [stage, *then]
+        values: list[Any] = list(items)
+        ready = deque((position, 0) for position in range(len(items)))
+        ended = SimpleQueue[tuple[int, int, Pending]]()
+        errors: dict[int, Exception] = {}
+        running = finished = 0
+
+        def start(position: int, step: int) -> None:
+            pending = self.submit(stages[step], context, values[position])
+            pending.add_done_callback(lambda _: ended.put((position, step, pending)))
+
+        while ready or running:
+            self._progress(doing, finished, len(items) * len(stages))
+            if ready and running < self.workers:
+                position, step = ready.popleft()
+                if position < min(errors, default=len(items)):
+                    start(position, step)
+                    running += 1
+                continue
+            position, step, pending = ended.get()
+            running, finished = running - 1, finished + 1
+            try:
+                values[position] = pending.result()
+            except Exception as failure:
+                errors[position] = failure
+            else:
+                if step + 1 < len(stages):  # first, while the item's files are still in memory
+                    ready.appendleft((position, step + 1))
+        if errors:
+            raise errors[min(errors)]
+        return values
+
+    def settle(self, seconds: float) -> bool:
+        """Wait for calls that an interruption left running, and say whether all have ended."""
+        self._pool.shutdown(cancel_futures=True)
+        return True

@@ -1,0 +1,1 @@
+"""Reading a built dataset: samples, epochs, and its transforms at serving time."""

@@ -1,0 +1,1 @@
+"""What helps people look at data: ``init``, ``inspect``, ``report`` and ``diff``."""

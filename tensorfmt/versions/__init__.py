@@ -1,0 +1,1 @@
+"""A dataset's stored versions: layout, manifest, history, leases, audit and pruning."""

@@ -1,0 +1,25 @@
+"""What finished work left behind, by key. A record that is damaged counts as absent."""
+
+from dataclasses import dataclass
+
+from tensorfmt import storage
+from tensorfmt.digests import digest_of
+from tensorfmt.errors import NotFoundError
+from tensorfmt.versions.layout import Layout
+
+
+@dataclass(frozen=True)
+class Ledger:
+    layout: Layout
+    scratch: str | None = None
+
+    def load(self, name: str) -> bytes | None:
+        try:
+            digest, _, record = storage.read_bytes(self.layout.work(name)).partition(b"\n")
+        except NotFoundError:
+            return None
+        return record if digest == digest_of(record).encode() else None
+
+    def save(self, name: str, record: bytes) -> None:
+        sealed = digest_of(record).encode() + b"\n" + record
+        storage.write_bytes(self.layout.work(name), sealed, self.scratch)
