@@ -112,10 +112,15 @@ class Recipe:
     def fingerprint(self) -> str:
         """Covers what decides a row's values, its split, and whether it is bad."""
         spec = self.spec.resolved()
-        sources = [source | {"paths": None} for source in spec["source"]]
+        sources = [
+            (source.format, source.name, source.options.model_dump(mode="json", exclude_none=True))
+            for source in self.spec.source
+        ]
+        # A unit's key holds its own split, so moving other files or days does not rebuild it.
+        split = {k: v for k, v in spec.get("split", {}).items() if k not in ("files", "days")}
         batches = spec.get("batches", {}) | {"size": None}
         limits = batches if batches.get("format") == "multislot" else None
-        return key_of(ENCODER_REVISION, self.described, sources, spec.get("split"), limits)
+        return key_of(ENCODER_REVISION, self.described, sources, split, limits)
 
     @cached
     def fitted_steps(self) -> dict[str, FittedStep]:
