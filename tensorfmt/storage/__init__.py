@@ -14,7 +14,7 @@ from tensorfmt.storage.operations import (
     stat,
     update,
 )
-from tensorfmt.storage.reading import Input, open_input, open_inputs
+from tensorfmt.storage.reading import Input, content_digest, open_input, open_inputs
 from tensorfmt.storage.store import Bytes, File
 from tensorfmt.storage.urls import (
     Location,
@@ -26,6 +26,7 @@ from tensorfmt.storage.urls import (
     real,
     without_compression,
 )
+from tensorfmt.storage.writers import require_closed
 from tensorfmt.storage.writing import Sink, compressing, create, refuse_existing, write_bytes
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "Sink",
     "compressing",
     "compression_suffix",
+    "content_digest",
     "create",
     "exists",
     "find",
@@ -58,6 +60,7 @@ __all__ = [
     "remove_files",
     "remove_folder",
     "requests_at_once",
+    "require_closed",
     "stat",
     "update",
     "without_compression",

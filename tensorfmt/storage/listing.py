@@ -1,10 +1,12 @@
 """Paths, folders and globs, expanded to files with their fingerprints."""
 
+import logging
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from tensorfmt.errors import NotFoundError, UsageError
+from tensorfmt.storage.leftovers import MARKER, Leftovers
 from tensorfmt.storage.operations import list_files, stat
 from tensorfmt.storage.store import File
 from tensorfmt.storage.urls import join, normalize
@@ -33,7 +35,7 @@ def _translate(piece: str, negations: str) -> str:
     if piece == "**/":
         return r"((?:[^/.][^/]*/)*)"
     if piece == "**":
-        return r"((?:[^/.][^/]*/)*(?!_SUCCESS$)[^/.][^/]*)"
+        return r"((?:[^/.][^/]*/)*[^/.][^/]*)"
     if piece[0] in "*?":
         return f"({_VISIBLE}[^/]{'*' if piece[0] == '*' else ''})"
     negated = piece[1] in negations
@@ -42,12 +44,19 @@ def _translate(piece: str, negations: str) -> str:
 
 
 def find(
-    pattern: str, base: str = "", exclude: Collection[str] = (), negations: str = "!^"
+    pattern: str,
+    base: str = "",
+    exclude: Collection[str] = (),
+    negations: str = "!^",
+    on_left_out: Callable[[str, str], object] | None = None,
 ) -> list[Match]:
     """The files that a path, folder or glob names, sorted bytewise. None at all is an error.
 
     A relative pattern starts at ``base``, whose own characters are never wildcards. Nothing below
     a folder in ``exclude`` matches. A folder stands for all its files, hidden ones apart.
+
+    Other programs' leftovers match only if the pattern spells out what marks them, as ``*.tmp``
+    does. ``on_left_out`` gets each other one's URL and the reason; by default they are logged.
     """
     whole = normalize(pattern, base)
     try:
@@ -67,12 +76,39 @@ def find(
         ) from None
     depth = None if "**" in glob else glob.count("/") + 1
     excluded = tuple(f"{url}/" for url in exclude)
-    matches = []
-    for file in list_files(folder, depth, lambda url: f"{url}/".startswith(excluded)):
-        name = file.url[len(folder.rstrip("/")) + 1 :]
+    files = list_files(folder, depth, lambda url: f"{url}/".startswith(excluded))
+    names = [file.url[len(folder.rstrip("/")) + 1 :] for file in files]
+    leftovers, matches, left_out = Leftovers(names), [], []
+    for file, name in zip(files, names, strict=True):
         if (found := regex.fullmatch(name)) and not file.url.startswith(excluded):
-            matches.append(Match(file, name, found.groups()))
+            if reason := leftovers.reason(found):
+                left_out.append((file, reason))
+            else:
+                matches.append(Match(file, name, found.groups()))
+    if on_left_out:
+        for file, reason in left_out:
+            on_left_out(file.url, reason)
+    elif matches:
+        _log([(file, reason) for file, reason in left_out if file.size and reason != MARKER])
     if not matches:
-        remedy = "Check the path, and that its folder or bucket exists"
-        raise NotFoundError("no file matches", path=whole, remedy=remedy)
+        raise _nothing_matches(whole, left_out)
     return matches
+
+
+def _log(left_out: list[tuple[File, str]]) -> None:
+    if left_out:
+        (file, reason), others = left_out[0], len(left_out) - 1
+        more = f", and {others:,} more" if others else ""
+        logging.getLogger("tensorfmt").warning("Left out %s (%s)%s", file.url, reason, more)
+
+
+def _nothing_matches(pattern: str, left_out: list[tuple[File, str]]) -> NotFoundError:
+    if not left_out:
+        remedy = "Check the path, and that its folder or bucket exists"
+        return NotFoundError("no file matches", path=pattern, remedy=remedy)
+    file, reason = max(left_out, key=lambda entry: entry[1] != MARKER)
+    return NotFoundError(
+        f"no file matches but leftovers, such as {file.url} ({reason})",
+        path=pattern,
+        remedy="If they are data, spell out that part of their names in the pattern",
+    )

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
+import xxhash
 from isal import igzip, isal_zlib
 
 from tensorfmt.errors import DataError, TransientError
@@ -120,6 +121,17 @@ class _GzipStream(_Stream):
     def close(self) -> None:
         super().close()
         self._packed.close()
+
+
+def content_digest(file: File) -> str:
+    """Equal for equal content: the store's checksum if it keeps one, else a hash of the bytes."""
+    if file.checksum:
+        return file.checksum
+    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(min(file.size + 1, SMALL_BYTES)))
+    with explained(file.url, "read"), store_of(file.url).open(file) as stream:
+        while count := stream.readinto(buffer):  # type: ignore[attr-defined]
+            digest.update(buffer[:count])
+    return f"xxh3_128:{digest.hexdigest()}"
 
 
 def open_input(location: Location) -> Input:

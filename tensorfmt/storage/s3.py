@@ -9,6 +9,10 @@ from tensorfmt.storage.store import PartUpload, Store, Upload
 
 
 class S3Store(Store):
+    def _checksum(self, info: dict[str, Any]) -> str:
+        tag = info.get("ETag", "").strip('"')
+        return tag and f"etag:{info['size']}:{tag}"
+
     def upload(self, url: str, scratch: str | None) -> Upload:
         return _MultipartUpload(self, url)
 

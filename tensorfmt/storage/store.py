@@ -23,6 +23,7 @@ class File(NamedTuple):
     url: str
     size: int
     fingerprint: str  # changes whenever the content does
+    checksum: str = ""  # the store's own digest of the content, if it keeps one
 
 
 class Upload(Protocol):
@@ -41,7 +42,12 @@ class Store:
         marks = ("ETag", "generation", "etag", "mtime", "last_modified", "created")
         mark = next((info[key] for key in marks if info.get(key)), "")
         url = f"{self.scheme}://{info['name'].lstrip('/')}"
-        return File(url, info["size"], f"{info['size']}:{mark}".replace('"', ""))
+        fingerprint = f"{info['size']}:{mark}".replace('"', "")
+        return File(url, info["size"], fingerprint, self._checksum(info))
+
+    def _checksum(self, info: dict[str, Any]) -> str:
+        kind = next((key for key in ("md5Hash", "crc32c") if info.get(key)), None)
+        return f"{kind}:{info['size']}:{info[kind]}" if kind else ""
 
     def stat(self, url: str) -> File:
         info = retry(self.fs.info, url)
