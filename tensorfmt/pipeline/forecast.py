@@ -13,6 +13,7 @@ from tensorfmt.pipeline.batches import batches_key
 from tensorfmt.pipeline.current import idle_status
 from tensorfmt.pipeline.inputs import Inventory
 from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
+from tensorfmt.pipeline.options import BuildOptions
 from tensorfmt.pipeline.plan import Draft, Plan, begin, count_rows
 from tensorfmt.pipeline.reuse import load_record, places
 from tensorfmt.pipeline.shards import shards_key
@@ -34,9 +35,10 @@ class Forecast:
     inputs: int
     reasons: list[str]
     units: list[Work] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # each file's URL, and the reason
 
 
-def forecast(loaded: LoadedSpec) -> Forecast:
+def forecast(loaded: LoadedSpec, options: BuildOptions | None = None) -> Forecast:
     draft = begin(loaded)
     inventory = draft.inventory
     inputs = sum(map(len, inventory.sources))

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tensorfmt.errors import DataError
 from tensorfmt.pipeline import fit, shuffle
 from tensorfmt.pipeline.batches import write_batches
 from tensorfmt.pipeline.current import republish
 from tensorfmt.pipeline.job import BuildJob, UnitResult
+from tensorfmt.pipeline.options import BuildOptions
 from tensorfmt.pipeline.plan import Draft, Plan, begin, count_rows
 from tensorfmt.pipeline.publish import publish, tidy
 from tensorfmt.pipeline.readback import validate
@@ -20,13 +22,19 @@ from tensorfmt.versions import history
 SETTLE_SECONDS = 60
 
 
-def run_build(
-    loaded: LoadedSpec, runner: Runner, force: bool = False, verify: bool = False
-) -> Summary:
-    started = history.now()
-    draft = runner.call(begin, loaded, verify)
-    if not isinstance(draft, Draft):
-        return republish(draft, started, force)
+def prepare(loaded: LoadedSpec, options: BuildOptions) -> Draft | Summary:
+    """The plan's first half, with every error of the spec; or a summary, if no work is needed."""
+    draft = begin(loaded, options.verify)
+    return draft if isinstance(draft, Draft) else republish(draft, history.now(), options.force)
+
+
+def run_build(loaded: LoadedSpec, runner: Runner, options: Any, draft: Any = None) -> Summary:
+    if isinstance(options, bool):
+        options, draft = BuildOptions(options, bool(draft)), None
+    started, force = history.now(), options.force
+    draft = draft or runner.call(prepare, loaded, options)
+    if isinstance(draft, Summary):
+        return draft
     plan = draft.finish(runner.map("Counting rows", count_rows, None, draft.countings))
     with _running(plan, runner) as job:
         job = _fitted(job, plan, runner)
