@@ -1,50 +1,58 @@
-"""Cuts a stream of batches at places that follow from the rows alone, however they were batched."""
+"""Cuts a stream of record batches into batches of a wanted size."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.columns.nesting import nulls_of
 
-_TEXT_TYPES = (pa.string(), pa.binary(), pa.large_string(), pa.large_binary())
+_OFFSET_DTYPES = {
+    **dict.fromkeys([pa.string().id, pa.binary().id, pa.list_(pa.null()).id], np.int32),
+    **dict.fromkeys(
+        [pa.large_string().id, pa.large_binary().id, pa.large_list(pa.null()).id], np.int64
+    ),
+}
 
 
-def _weights(column: pa.Array) -> int | Array:
-    """About how many bytes each value takes unpacked."""
+def _value_bytes(column: pa.Array) -> int | Array:
+    """About how many bytes each value takes in memory: one number if all take the same."""
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     type_ = column.type
     if pa.types.is_primitive(type_) or pa.types.is_fixed_size_binary(type_):
         return max(int(type_.bit_width) // 8, 1)
     if pa.types.is_struct(type_):
-        return sum(map(_weights, column.flatten()))
+        return sum(map(_value_bytes, column.flatten()))
     if pa.types.is_fixed_size_list(type_):
-        cells, width = _weights(columns.cells(column)), int(type_.list_size)
+        cells, width = _value_bytes(columns.cells(column)), int(type_.list_size)
         return cells * width if isinstance(cells, int) else cells.reshape(len(column), width).sum(1)
-    if type_ in _TEXT_TYPES:
-        return 4 + _counts(pc.binary_length(column))
-    if pa.types.is_list(type_) or pa.types.is_large_list(type_):
-        counts: Array = _counts(pc.list_value_length(column))
-        items = _weights(column.flatten())
-        if isinstance(items, int):
-            return np.asarray(4 + counts * items)
-        return 4 + sums_between(items, np.append(0, counts.cumsum()))
-    return 16
+    if type_.id not in _OFFSET_DTYPES:
+        return 16
+    if not len(column):
+        return np.zeros(0, np.int64)
+    offsets = np.frombuffer(
+        column.buffers()[1], _OFFSET_DTYPES[type_.id], column.offset + len(column) + 1
+    )[column.offset :]
+    first, last = int(offsets[0]), int(offsets[-1])
+    items = _value_bytes(column.values[first:last]) if type_.num_fields else 1
+    if isinstance(items, int):
+        sizes: Array = np.subtract(offsets[1:], offsets[:-1], dtype=np.int64) * items
+    else:
+        sizes = sums_between(items, offsets - first)
+    if column.null_count:
+        sizes[nulls_of(column)] = 0
+    return sizes + 4
 
 
 def sums_between(values: Array, offsets: Array) -> Array:
     return np.diff(np.append(0, values.cumsum())[offsets])
 
 
-def _counts(lengths: pa.Array) -> Array:
-    return columns.to_numpy(lengths.fill_null(0)).astype(np.int64)
-
-
 class Cutter:
-    """Hands out consecutive runs of rows. ``taken`` is the last run's unpacked size in bytes."""
+    """Hands out consecutive rows. ``taken`` is the size in bytes of what ``take`` last gave."""
 
     def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
         self._batches = iter(batches)
@@ -58,39 +66,68 @@ class Cutter:
             batch = self._returned.pop() if self._returned else next(self._batches, None)
             if batch is None:
                 return False
-            weights = sum(sorted(map(_weights, batch.columns), key=np.ndim))
+            sizes = sum(sorted(map(_value_bytes, batch.columns), key=np.ndim))
             self._batch, self._row = batch, 0
-            if isinstance(weights, int):
-                self._before = np.arange(len(batch) + 1) * max(weights, 1)
+            if isinstance(sizes, int):
+                self._before = np.arange(0, (len(batch) + 1) * max(sizes, 1), max(sizes, 1))
             else:
-                self._before = np.append(0, weights.cumsum())
+                self._before = np.append(0, sizes.cumsum())
         return True
 
+    @property
+    def batch_bytes(self) -> int:
+        """The size of the input batch that is being cut."""
+        return int(self._before[-1])
+
+    def rows_within(self, size: float) -> int:
+        """How many more rows of that batch fit in ``size`` bytes."""
+        end = int(min(self._before[self._row] + size, self._before[-1]))
+        return int(self._before.searchsorted(end, "right")) - 1 - self._row
+
     def take(self, size: float = np.inf, rows: float = np.inf) -> Iterator[pa.RecordBatch]:
-        """The next rows within both limits, but at least one."""
+        """The next rows within both limits, and at least one unless ``rows`` is 0."""
         self.taken = 0
         while rows and self.has_more():
-            first, before = self._row, self._before
-            room = int(min(before[first] + size - self.taken, before[-1]))
-            fitting = int(before.searchsorted(room, "right")) - 1 - first
-            count = int(min(max(fitting, not self.taken), rows))
+            count = int(min(max(self.rows_within(size - self.taken), not self.taken), rows))
             if not count:
                 return
-            self._row, rows = first + count, rows - count
-            self.taken += int(before[self._row] - before[first])
+            first, self._row, rows = self._row, self._row + count, rows - count
+            self.taken += int(self._before[self._row] - self._before[first])
             yield self._batch.slice(first, count)
 
     def peek(self, size: float) -> list[pa.RecordBatch]:
         """What ``take`` would give, leaving it to be taken."""
-        run = list(self.take(size))
-        if run:
-            self._returned += [self._batch.slice(self._row), *reversed(run)]
+        parts = list(self.take(size))
+        if parts:
+            self._returned += [self._batch.slice(self._row), *reversed(parts)]
             self._row = len(self._batch)
-        return run
+        return parts
 
 
-def rebatched(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """The same rows in contiguous batches of about ``size`` bytes."""
+def rebatched(
+    batches: Iterable[pa.RecordBatch], size: int, *, multiple: int = 1, copy: bool = True
+) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of about ``size`` bytes, none of them empty.
+
+    Each holds a whole ``multiple`` of rows, except a last one that holds fewer than that.
+    By default the batches are copies, cut at places that depend on the rows alone: use that
+    where the cuts show in the stored bytes. With ``copy=False``, large inputs are only sliced.
+    """
     cutter = Cutter(batches)
     while cutter.has_more():
-        yield pa.concat_batches(list(cutter.take(size)))
+        if copy or cutter.batch_bytes < size // 4:
+            parts = list(cutter.take(size))
+            parts += cutter.take(rows=-sum(map(len, parts)) % multiple)
+        else:
+            parts = list(cutter.take(rows=max(cutter.rows_within(size) // multiple, 1) * multiple))
+        batch = pa.concat_batches(parts) if copy or len(parts) > 1 else parts[0]
+        whole = len(batch) - len(batch) % multiple
+        yield from (batch[:whole], batch[whole:]) if 0 < whole < len(batch) else (batch,)
+
+
+def numbered(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Each batch with the number of rows before it."""
+    first = 0
+    for batch in batches:
+        yield first, batch
+        first += len(batch)

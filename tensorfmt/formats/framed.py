@@ -1,7 +1,7 @@
 """What the formats that frame each record alone share: mxnet, sagemaker and tfrecord."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Generic, NoReturn, TypeVar
 
@@ -13,7 +13,7 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.columns.casts import cast
 from tensorfmt.columns.nesting import Nesting, nulls_of
-from tensorfmt.columns.rebatching import Cutter
+from tensorfmt.columns.rebatching import numbered, rebatched
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, Reader, Rows, SeekPoint, Survey
 from tensorfmt.formats.recordio import RAW_SCHEMA
@@ -167,15 +167,6 @@ def value_offsets(nesting: Nesting, depth: int = 0) -> Array:
     return offsets * nesting.width
 
 
-def _steps(batches: Iterable[pa.RecordBatch], size: int, url: str) -> Iterator[WriteBatch]:
-    cutter, done = Cutter(batches), 0
-    while cutter.has_more():
-        parts = list(cutter.take(size))
-        step = WriteBatch(parts[0] if len(parts) == 1 else pa.concat_batches(parts), done, url)
-        yield step
-        done += len(step.batch)
-
-
 def write_records(
     writer: ChunkWriter, rows: Rows, url: str, encode: Callable[[WriteBatch], Records] | None
 ) -> None:
@@ -183,6 +174,7 @@ def write_records(
     if encode is None:
         rows = without_nulls(rows, rows.schema.names, url)
     size = columns.step_bytes(len(rows.schema), BLOCK_BYTES // 2)
-    for step in _steps(rows.batches, size, url):
+    for first, batch in numbered(rebatched(rows.batches, size, copy=False)):
+        step = WriteBatch(batch, first, url)
         writer.write(encode(step) if encode else Records.from_arrow(step.batch[0]), reused=False)
     writer.flush()

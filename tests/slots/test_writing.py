@@ -95,7 +95,7 @@ def test_nullable_fields_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("column", "kind", "dim", "faults"),
+    ("column", "kind", "dim", "bad_rows"),
     [
         (tensor([[1, 2], [2**24 + 1] * 2, [2**25, 0]], "i4"), "dense", None, {1: "16777217"}),
         (pa.array([0.5, float("nan"), 0.1]), "dense", None, {2: "0.1"}),
