@@ -1,0 +1,20 @@
+"""The spec's ``[[lookup]]`` and ``[rows]``."""
+
+from typing import Annotated
+
+import pydantic
+
+from tensorfmt.settings import Settings
+from tensorfmt.spec.source import Source
+from tensorfmt.spec.values import OneOrMore, Text
+
+
+class Lookup(Source):
+    """A side table. Each row gains the columns of the one row here that has its key."""
+
+    on: OneOrMore[Text]
+
+
+class RowFilter(Settings):
+    where: Text | None = None
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**63)] = 0  # of `_random`
