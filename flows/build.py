@@ -6,9 +6,9 @@ from typing import Any
 from tensorfmt.flows.artifacts import show_summary
 from tensorfmt.flows.base import data_flow, with_date
 from tensorfmt.flows.stages import Stages
+from tensorfmt.pipeline.options import BuildOptions, load_for
 from tensorfmt.pipeline.stages import run_build
 from tensorfmt.pipeline.summary import Summary
-from tensorfmt.spec.loading import load_spec
 
 
 @data_flow
@@ -28,8 +28,8 @@ def build_dataset(
         force: Publish even a version that was rolled back.
         verify: Read a finished version's files even if nothing seems to have touched them.
     """
-    loaded, stages = load_spec(spec, output, with_date(variables)), Stages()
-    summary = run_build(loaded, stages, force, verify)
+    options, stages = BuildOptions(force, verify), Stages()
+    summary = run_build(load_for(spec, output, with_date(variables), options), stages, options)
     stages.finish()
     show_summary("tensorfmt-build", "Build", summary.facts())
     return summary

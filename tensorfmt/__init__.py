@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tensorfmt.errors import (
+    CheckError,
     DamagedError,
     DataError,
     Error,
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
     from tensorfmt import recordio, slots
     from tensorfmt.formats.convert import convert
     from tensorfmt.formats.tensors.files import read_tensor, write_tensor
+    from tensorfmt.pipeline.direct import build
     from tensorfmt.reading.dataset import open_dataset
     from tensorfmt.reading.serving import open_transforms
 
 # Imported on first use, so that the command starts without NumPy, Arrow or Numba.
 _HOMES = {
+    "build": "pipeline.direct",
     "convert": "formats.convert",
     "open_dataset": "reading.dataset",
     "open_transforms": "reading.serving",
@@ -30,6 +33,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "CheckError",
     "DamagedError",
     "DataError",
     "Error",
@@ -37,6 +41,7 @@ __all__ = [
     "StorageError",
     "TransientError",
     "UsageError",
+    "build",
     "convert",
     "open_dataset",
     "open_transforms",

@@ -51,6 +51,9 @@ def build(
     dask: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
     ] = None,
+    no_prefect: Annotated[
+        bool, typer.Option("--no-prefect", help="Build in this process, and record no run.")
+    ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Publish even a version that was rolled back.")
     ] = False,
@@ -61,8 +64,10 @@ def build(
 ) -> None:
     """Build a dataset and publish it."""
     from tensorfmt.cli.running import run_build
+    from tensorfmt.pipeline.options import BuildOptions
 
-    summary = run_build(spec, output, pairs(var, "--var"), workers, dask, force, verify)
+    options = BuildOptions(force, verify)
+    summary = run_build(spec, output, pairs(var, "--var"), options, workers, dask, no_prefect)
     print_json(summary) if json else print_facts(summary.facts())
 
 

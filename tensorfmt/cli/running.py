@@ -19,12 +19,11 @@ from tensorfmt.digests import key_of
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.flows.server import configured_url, server
 from tensorfmt.parallel import cores
-from tensorfmt.pipeline.current import find_finished, republish
-from tensorfmt.pipeline.inputs import take_inventory
-from tensorfmt.pipeline.plan import make_recipe
+from tensorfmt.pipeline import stages
+from tensorfmt.pipeline.options import BuildOptions, load_for
+from tensorfmt.pipeline.runner import Runner
 from tensorfmt.pipeline.summary import Summary
 from tensorfmt.spec.loading import load_spec
-from tensorfmt.versions import history
 
 GRACE_SECONDS = 4
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -62,7 +61,7 @@ def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     parts = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     quiet = {"transient": True, "disable": not console.is_terminal, "refresh_per_second": 4}
     with progress.Progress("{task.description}", *parts, console=console, **quiet) as bar:  # type: ignore[arg-type]
-        task = bar.add_task("Starting Prefect", total=None)
+        task = bar.add_task("Starting", total=None)
         yield lambda doing, ended, total: bar.update(
             task, description=doing, completed=ended, total=total + 1
         )
@@ -109,18 +108,20 @@ def run_build(
     spec: str,
     output: str | None,
     variables: dict[str, str],
+    options: BuildOptions,
     workers: int | None,
     dask: str | None,
-    force: bool,
-    verify: bool,
+    no_prefect: bool,
 ) -> Summary:
-    started, inventory = history.now(), take_inventory(load_spec(spec, output, variables))
-    if not verify and (finished := find_finished(inventory)):
-        return republish(finished, started, force)
+    loaded = load_for(spec, output, variables, options)
+    if no_prefect:
+        with _prompt_stop(), _progress_bar() as show:
+            return stages.run_build(loaded, Runner(workers, show), options)
+    if isinstance(draft := stages.prepare(loaded, options), Summary):
+        return draft
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
     def prepare() -> None:
-        make_recipe(inventory)  # shows the spec's errors without waiting for the server
         import_module("tensorfmt.flows.build")
         gc.freeze()  # or each collection walks all of Prefect's classes, holding the GIL
 
@@ -130,11 +131,12 @@ def run_build(
         if configured_url():
             _check_server()
         with server(meanwhile=prepare):
-            from tensorfmt.flows import build_dataset, stages
+            from tensorfmt.flows import build_dataset
+            from tensorfmt.flows.stages import listener
 
-            stages.listener.set(show)
+            listener.set(show)
             flow = build_dataset.with_options(task_runner=_task_runner(workers, dask))
-            summary: Summary = flow(spec, output, variables, force, verify)
+            summary: Summary = flow(spec, output, variables, options.force, options.verify)
             return summary
 
 
