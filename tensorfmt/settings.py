@@ -1,6 +1,7 @@
 """Checked settings: an unknown key is an error that suggests the near one."""
 
 import difflib
+import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -16,12 +17,6 @@ ByteSize = Annotated[
     ),
     pydantic.Field(gt=0),
 ]
-
-_HOW_TO_STATE = {
-    "header": "Say whether line 1 names the columns: --header or --no-header, or true or false",
-    "dtype": "The files store no type: state one, such as --dtype float32",
-    "base": "Say whether indices start at 0 or 1, such as --read base=1 or --write base=1",
-}
 
 
 class Settings(pydantic.BaseModel):
@@ -47,6 +42,18 @@ class Settings(pydantic.BaseModel):
         return given
 
     @classmethod
+    def _how_to_state(cls, key: str, place: str) -> str:
+        """A required key's ``description``, and its ``examples`` as they are written there."""
+        field = cls.model_fields.get(key)
+        if not (field and field.description and field.examples):
+            return "Add it"
+        if place in ("read", "write", "options"):  # a dict that is passed to a function
+            ways = [f"`{place}={{{key!r}: {value!r}}}`" for value in field.examples]
+        else:
+            ways = [f"{key} = {json.dumps(value)}" for value in field.examples]
+        return f"{field.description}: {' or '.join(ways)}"
+
+    @classmethod
     def parse(cls, given: Mapping[str, Any], *, path: str = "", place: str = "") -> Self:
         """Check ``given``, raising a ``UsageError`` that never repeats a value."""
         try:
@@ -57,7 +64,7 @@ class Settings(pydantic.BaseModel):
             cause, _, remedy = first["msg"].removeprefix("Value error, ").partition(". ")
             if first["type"] == "missing":
                 key, others = str(first["loc"][-1]), map(str, first["input"])
-                cause, remedy = "this key is required", _HOW_TO_STATE.get(key, "Add it")
+                cause, remedy = "this key is required", cls._how_to_state(key, place)
                 for near in difflib.get_close_matches(key, others, n=1, cutoff=0.8):
                     remedy = f"Perhaps you meant it by {near!r}"
             elif first["type"] == "model_type":

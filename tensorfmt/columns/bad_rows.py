@@ -16,17 +16,23 @@ class BadRow(NamedTuple):
     """A bad row. It keeps its place in the batch, with arbitrary values, so rows stay paired."""
 
     row: int  # within its batch
-    column: str  # as the user would name it; empty if the whole row is at fault
+    column: str  # as the user would name it; empty if the whole row is bad
     text: str
     cause: str  # quotes the text
     remedy: str
+
+
+class BadRowError(DataError):
+    bad_row: BadRow  # its row counts from 0 in the file
 
 
 def bad_row_error(bad_row: BadRow, url: str, row: int, line: int | None) -> DataError:
     """``row`` counts from 0 in the file; the message counts from 1, as it does for lines."""
     place = f"line {line}" if line else f"row {row + 1}"
     place += f", column {bad_row.column}" if bad_row.column else ""
-    return DataError(bad_row.cause, path=url, place=place, remedy=bad_row.remedy)
+    error = BadRowError(bad_row.cause, path=url, place=place, remedy=bad_row.remedy)
+    error.bad_row = bad_row._replace(row=row)
+    return error
 
 
 def bad_rows_in(
@@ -35,7 +41,7 @@ def bad_rows_in(
     name: str | Sequence[str],
     explain: Callable[[str], tuple[str, str]],
 ) -> list[BadRow]:
-    """One fault for each row that holds a bad item.
+    """One bad row for each row that holds a bad item.
 
     ``bad`` masks the column's flat items; ``explain`` turns an item's text into cause and remedy.
     ``name`` is the column's, or one for each place in a tensor.

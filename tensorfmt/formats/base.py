@@ -1,16 +1,18 @@
 """What a format provides: a reader from a file to Arrow batches, and a writer back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from tensorfmt import storage
-from tensorfmt.columns import Array
-from tensorfmt.columns.bad_rows import BadRow, bad_row_error
+from tensorfmt.columns.bad_rows import bad_row_error
+from tensorfmt.formats.blocks import Block as Block
+from tensorfmt.formats.blocks import Pick as Pick
+from tensorfmt.formats.picks import Picker
 from tensorfmt.settings import Settings
 
 BLOCK_BYTES = 2 << 20  # readers work in blocks of about this size, which stay in the CPU's cache
@@ -35,7 +37,7 @@ class Survey(NamedTuple):
 
 
 def survey_of(parts: Iterable[tuple[int, int, int]], step: int) -> Survey:
-    """Marks between a file's parts, each given as its mark's offset, its rows and its bytes."""
+    """Seek points between a file's parts. Each part is given as its offset, rows and bytes."""
     seek_points, total, unmarked = [START], 0, 0
     for offset, rows, size in parts:
         if unmarked >= step and rows and total > seek_points[-1].row:
@@ -45,32 +47,10 @@ def survey_of(parts: Iterable[tuple[int, int, int]], step: int) -> Survey:
     return Survey(total, seek_points)
 
 
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows of one file. Its memory is its own: later reads never overwrite it."""
-
-    batch: pa.RecordBatch
-    bad_rows: Sequence[BadRow] = ()
-    lines: Array | None = None  # in text, each row's line number, from 1
-    # For each pick with a `missing` value, the row of each gap that it filled.
-    filled: Mapping[str, Array] = field(default_factory=dict)
-
-
-class Pick(NamedTuple):
-    """The columns that one field wants, as one column. Several make a tensor."""
-
-    name: str
-    columns: tuple[str | int | range, ...]  # names, positions, ranges of positions
-    dtype: str | None = None  # a dtype's name, or "string"; None keeps the source's type
-    missing: str | int | float | None = None  # fills gaps; without it a gap is a fault
-    nullable: bool = False  # instead, a gap makes the row's value null
-    verbatim: bool = False  # instead, a text table's text stays as it is written, gaps too
-
-
 class Reader(ABC, Generic[OptionsT]):
     """One file. Making it is cheap, and it holds nothing open between calls."""
 
-    # Whether `survey` gives marks within a file that is not compressed.
+    # Whether `survey` gives seek points within a file that is not compressed.
     splittable: bool = False
     # The most that a file's values are expected to grow when they are stored unpacked.
     expansion: float = 1.0
@@ -89,19 +69,27 @@ class Reader(ABC, Generic[OptionsT]):
     def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         """The rows from ``start`` on. Damage raises a ``DataError``; it is never an end."""
 
+    @property
+    def stated_dtype(self) -> str | None:
+        """The dtype that the options give to all of a text table's cells.
+
+        With one, ``schema`` is a single tensor of them, while picks still choose among the cells.
+        """
+        return None
+
+    def as_stored(self) -> "Reader[OptionsT]":
+        """A reader that keeps the file's own Arrow types, where they differ from ``schema``."""
+        return self
+
     def column_names(self) -> Sequence[str]:
         """The names that picks choose from."""
         return list(self.schema.names)
 
     def pick(self, picks: Sequence[Pick], start: SeekPoint = START) -> Iterator[Block]:
         """Like ``blocks``, with one column for each pick. Text tables parse only those."""
-        from tensorfmt.formats.picks import Picker
-
         return map(Picker(self.schema, picks, self.source.url), self.blocks(start))
 
     def picked_schema(self, picks: Sequence[Pick]) -> pa.Schema:
-        from tensorfmt.formats.picks import Picker
-
         return Picker(self.schema, picks, self.source.url).schema
 
     def known_rows(self) -> int | None:
@@ -114,7 +102,7 @@ class Reader(ABC, Generic[OptionsT]):
         return self.survey(self.source.size).rows if rows is None else rows
 
     def survey(self, step: int) -> Survey:
-        """The exact row count, bad rows included, and a mark about every ``step`` bytes."""
+        """The exact row count, bad rows included, and seek points ``step`` bytes apart."""
         rows = self.known_rows()
         return Survey(sum(len(block.batch) for block in self.blocks()) if rows is None else rows)
 
@@ -150,8 +138,8 @@ class Rows(NamedTuple):
 class Target:
     """Where a writer writes. Its files appear together, once the writer has returned.
 
-    If ``url`` ends in ``.gz``, what is written to ``sink`` is stored compressed, unless it is
-    ``packed`` already.
+    If ``url`` ends in a suffix such as ``.gz``, what is written to ``sink`` is stored compressed,
+    unless it is ``packed`` already.
     """
 
     def __init__(self, url: str, files: ExitStack, overwrite: bool, packed: bool = False) -> None:
@@ -174,10 +162,43 @@ class Target:
             self._files.push(lambda failure, *_: None if failure else storage.remove(url))
 
 
+def _never(options: Any) -> bool:
+    return False
+
+
+def _unchanged(rows: Rows, suffix: str) -> Rows:
+    return rows
+
+
 @dataclass(frozen=True)
 class Format:
+    """A reader, a writer, and all that shared code needs to know about them."""
+
     reader: type[Reader[Any]]
     read_options: type[Settings] = Settings
     # Refuses a schema that it cannot hold before it writes, and never changes a value.
     writer: Callable[[Target, Rows, Any], None] | None = None
     write_options: type[Settings] = Settings
+
+    # How files are named; the first is written. The registry lists these two for its own formats.
+    suffixes: tuple[str, ...] = ()
+    compressible: bool = False  # a file can be compressed as a whole, as in `a.csv.gz`
+
+    # Cells are text with no stored type, and an empty one is a gap.
+    text_cells: bool = False
+    # Files hold tensors, not a table. Among several sources, positions do not refer to it.
+    tensors: bool = False
+    # Whether, with these read options, each file is one row.
+    per_file: Callable[[Any], bool] = _never
+    # A file's types are cheap to read, so a build compares those of all files before it starts.
+    typed_header: bool = False
+
+    # The writer takes every Arrow type, so it is given columns as their source stores them.
+    any_type: bool = False
+    # The writer joins columns into vectors or slots, where a row index would pass for data.
+    joins_columns: bool = False
+    # Brings rows into the form that the writer takes, given the name that its files end in.
+    prepare: Callable[[Rows, str], Rows] = _unchanged
+
+    # Change it when the same file comes to give other rows: builds then redo their work.
+    revision: str = ""

@@ -98,7 +98,7 @@ def writer_named(name: str, options: Mapping[str, Any], url: str) -> Writer:
     format_ = registry.load(name)
     if (write := format_.writer) is None:
         raise UsageError(f"{name} can only be read", path=url, remedy="Choose another format")
-    if url.lower().endswith(".gz") and not registry.FORMATS[name].gzip:
+    if url.lower().endswith(".gz") and not registry.FORMATS[name].compressible:
         cause = f"{name} files are not compressed as a whole"
         raise UsageError(cause, path=url, remedy="Drop .gz from the name")
     settings = format_.write_options.parse(options, place="write")

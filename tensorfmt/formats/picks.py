@@ -13,7 +13,7 @@ from tensorfmt.columns import Array, no_rows
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.nesting import Nesting, nulls_of, with_nulls
 from tensorfmt.errors import DataError, UsageError, excerpt, suggest
-from tensorfmt.formats.base import Block, Pick
+from tensorfmt.formats.blocks import Block, Pick
 from tensorfmt.formats.casts import cast_column
 
 

@@ -261,7 +261,7 @@ def test_convert_reaches_it_with_gzip_or_refuses_that(subject):
     source = files.write("arrow", subject.folder / "source.arrow", batch)
     convert = partial(tensorfmt.convert, source, target_format=subject.name, write=case.write)
     packed = Path(f"{subject.path}.gz")
-    if registry.FORMATS[subject.name].gzip:
+    if registry.FORMATS[subject.name].compressible:
         assert convert(packed).rows == convert(subject.path).rows == 20
         assert gzip.decompress(packed.read_bytes()) == subject.path.read_bytes()
         assert subject.read(packed) == rows_of(batch)

@@ -226,7 +226,7 @@ def test_a_padded_title_is_no_header(cast):
 
 def test_messages_name_what_to_do():
     Path("a.csv").write_text("age\n1\n")
-    with pytest.raises(UsageError, match="--header or --no-header"):
-        convert("a.csv", "b.arrow", source_format="csv")
+    with pytest.raises(UsageError, match="store no type.*`read={'dtype': 'float32'}`"):
+        convert("a.csv", "b.arrow", source_format="rml-csv-raw")
     with pytest.raises(StorageError, match=r"a\.csv is a file, where a folder is needed"):
         convert("a.csv", "a.csv/b.arrow", **CSV)

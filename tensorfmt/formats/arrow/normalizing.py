@@ -9,7 +9,7 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.nesting import nulls_of, with_nulls
 from tensorfmt.columns.rebatching import sums_between
-from tensorfmt.formats.base import Block
+from tensorfmt.formats.blocks import Block
 from tensorfmt.formats.schema import parts_of
 
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())

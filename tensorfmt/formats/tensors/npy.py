@@ -19,10 +19,11 @@ from numpy.lib import format as numpy_format
 
 from tensorfmt import columns, storage
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.formats.base import Format, Rows, Target
+from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.tensors.packed import Packed
 from tensorfmt.formats.tensors.packed_columns import PackedColumnsReader, PackedOptions
 from tensorfmt.formats.tensors.packed_writing import WholeTensor, check_dtypes, whole_tensors
+from tensorfmt.formats.tensors.preparing import as_one_tensor, as_tensors, tensor_format
 from tensorfmt.formats.tensors.writing import layout_of
 from tensorfmt.limits import MAX_RANK
 from tensorfmt.parallel import cached
@@ -154,4 +155,8 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
                     _write_array(out, tensor)
 
 
-FORMAT = Format(NpyReader, PackedOptions, write, WriteOptions)
+def _prepare(rows: Rows, suffix: str) -> Rows:
+    return as_tensors(rows) if suffix == ".npz" else as_one_tensor(rows)
+
+
+FORMAT = tensor_format(NpyReader, PackedOptions, write, WriteOptions, _prepare)

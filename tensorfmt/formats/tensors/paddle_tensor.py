@@ -13,6 +13,7 @@ i32    the descriptor's size
 import math
 import struct
 from collections.abc import Collection
+from operator import attrgetter
 from typing import BinaryIO
 
 import numpy as np
@@ -182,4 +183,6 @@ def write(target: Target, rows: Rows, options: Settings) -> None:
                 sink.write(data)
 
 
-FORMAT = Format(PaddleTensorReader, PackedOptions, write)
+FORMAT = Format(
+    PaddleTensorReader, PackedOptions, write, tensors=True, per_file=attrgetter("per_file")
+)

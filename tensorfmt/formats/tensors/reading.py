@@ -55,7 +55,9 @@ class TensorOptions(Settings):
 class RawOptions(TensorOptions):
     """For formats that store neither type nor shape."""
 
-    dtype: str
+    dtype: str = pydantic.Field(
+        description="The files store no type, so state it", examples=["float32"]
+    )
 
     @pydantic.model_validator(mode="after")
     def _one_varying_axis(self) -> "RawOptions":
