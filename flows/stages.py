@@ -37,7 +37,7 @@ class Stages(Runner):
         result: R = task_of(stage)(Arguments(*arguments))
         return result
 
-    def submit(self, stage: Callable[..., Any], context: Any, item: Any) -> Pending:
+    def submit(self, stage: Callable[..., Any], context: Any, item: Any, after: Any) -> Pending:
         future = task_of(stage).submit(Arguments(context, item))
         self._running.add(future)
         return future

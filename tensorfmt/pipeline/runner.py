@@ -1,11 +1,14 @@
 """Runs a stage over many items. ``flows`` has a subclass that makes each call a Prefect task."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar, copy_context
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
+from tensorfmt.errors import UsageError
 from tensorfmt.parallel import cores
 
 C = TypeVar("C")
@@ -14,6 +17,23 @@ R = TypeVar("R")
 
 # Told what is being done, how many calls have ended, and how many there are.
 Progress = Callable[[str, int, int], None]
+
+CHECK_SECONDS = 2.0
+
+# Raises if someone has cancelled the run. A scheduler that can tell sets it.
+cancellation_check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
+
+
+def require_not_cancelled() -> None:
+    cancellation_check.get()()
+
+
+def pause(seconds: float) -> None:
+    """Sleep, but no longer than until the run is cancelled."""
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, CHECK_SECONDS))
+        require_not_cancelled()
 
 
 class Pending(Protocol):
@@ -26,16 +46,23 @@ class Runner:
     """Runs stages in threads of this process."""
 
     def __init__(self, workers: int | None = None, progress: Progress | None = None) -> None:
+        if workers is not None and workers < 1:
+            raise UsageError(f"{workers} workers cannot do any work", remedy="Ask for at least 1")
         self.workers = workers or cores()
         self._progress = progress or (lambda doing, ended, total: None)
         self._pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tensorfmt")
+        self._unfinished: set[Future[Any]] = set()
 
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         """Run one stage in this process."""
         return stage(*arguments)
 
-    def submit(self, stage: Callable[[C, T], R], context: C, item: T) -> Pending:
-        return self._pool.submit(stage, context, item)
+    def submit(self, stage: Callable[[C, T], R], context: C, item: T, after: Any) -> Pending:
+        """Start one call. ``after`` is the finished call whose result ``item`` is, or None."""
+        future = self._pool.submit(copy_context().run, stage, context, item)
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
+        return future
 
     def map(
         self,
@@ -54,21 +81,30 @@ class Runner:
         ready = deque((position, 0) for position in range(len(items)))
         ended = SimpleQueue[tuple[int, int, Pending]]()
         errors: dict[int, Exception] = {}
+        latest: list[Pending | None] = [None] * len(items)
         running = finished = 0
+        checked = time.monotonic()
 
         def start(position: int, step: int) -> None:
-            pending = self.submit(stages[step], context, values[position])
+            pending = self.submit(stages[step], context, values[position], latest[position])
+            latest[position] = pending
             pending.add_done_callback(lambda _: ended.put((position, step, pending)))
 
         while ready or running:
             self._progress(doing, finished, len(items) * len(stages))
+            if time.monotonic() - checked >= CHECK_SECONDS:
+                require_not_cancelled()
+                checked = time.monotonic()
             if ready and running < self.workers:
                 position, step = ready.popleft()
                 if position < min(errors, default=len(items)):
                     start(position, step)
                     running += 1
                 continue
-            position, step, pending = ended.get()
+            try:
+                position, step, pending = ended.get(timeout=CHECK_SECONDS)
+            except Empty:
+                continue
             running, finished = running - 1, finished + 1
             try:
                 values[position] = pending.result()
@@ -83,5 +119,4 @@ class Runner:
 
     def settle(self, seconds: float) -> bool:
         """Wait for calls that an interruption left running, and say whether all have ended."""
-        self._pool.shutdown(cancel_futures=True)
-        return True
+        return not wait(self._unfinished.copy(), seconds).not_done
