@@ -1,10 +1,14 @@
 """Threads for work that releases the GIL."""
 
+import math
 import os
+import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 T = TypeVar("T")
@@ -22,9 +26,31 @@ class cached(cached_property[T]):
             return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
+def _cpu_quotas(root: Path) -> Iterator[float]:
+    """The limits, in cores, of this process's control groups and of those above them."""
+    with suppress(OSError):  # only Linux has them
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            # Version 2 names no controllers. A container sees its own group at the top.
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            for level in (Path(group), *Path(group).parents):
+                folder = root / "sys/fs/cgroup" / controllers / level.relative_to("/")
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    text = " ".join((folder / name).read_text() for name in names)
+                    quota, period = map(int, text.split())
+                    if quota > 0:
+                        yield quota / period
+
+
+@cache
+def _cpu_limit(root: Path = Path("/")) -> int:
+    return min(map(math.ceil, _cpu_quotas(root)), default=sys.maxsize)
+
+
 def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use, within its container's CPU quota."""
+    present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(present or 1, _cpu_limit())
 
 
 def map_ahead(

@@ -16,7 +16,6 @@ SWITCHES = {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
     "GCSFS_NO_TELEMETRY": "true",
     "NO_GCE_CHECK": "true",
     # Closed ports, until a fixture starts a server.

@@ -1,5 +1,8 @@
 """The only user of fsspec: list, fingerprint, ranged read and all-or-nothing write."""
 
+from tensorfmt.storage.access import StoreOptions, Stores, check_stores, stores_in_use, using
+from tensorfmt.storage.compression import compression_of, compression_suffix, without_compression
+from tensorfmt.storage.failures import DeniedError
 from tensorfmt.storage.listing import Match, find, fixed_prefix, is_pattern
 from tensorfmt.storage.operations import (
     exists,
@@ -18,25 +21,28 @@ from tensorfmt.storage.reading import Input, content_digest, open_input, open_in
 from tensorfmt.storage.store import Bytes, File
 from tensorfmt.storage.urls import (
     Location,
-    compression_suffix,
     is_local,
     join,
     normalize,
     parent,
     real,
-    without_compression,
 )
 from tensorfmt.storage.writers import require_closed
 from tensorfmt.storage.writing import Sink, compressing, create, refuse_existing, write_bytes
 
 __all__ = [
     "Bytes",
+    "DeniedError",
     "File",
     "Input",
     "Location",
     "Match",
     "Sink",
+    "StoreOptions",
+    "Stores",
+    "check_stores",
     "compressing",
+    "compression_of",
     "compression_suffix",
     "content_digest",
     "create",
@@ -62,7 +68,9 @@ __all__ = [
     "requests_at_once",
     "require_closed",
     "stat",
+    "stores_in_use",
     "update",
+    "using",
     "without_compression",
     "write_bytes",
 ]

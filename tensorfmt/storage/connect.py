@@ -6,32 +6,63 @@ from typing import Any
 import fsspec
 
 from tensorfmt.errors import UsageError
+from tensorfmt.storage.access import options_for
+from tensorfmt.storage.buckets import ObjectStore
+from tensorfmt.storage.gcs import GcsStore
 from tensorfmt.storage.local import LocalStore
 from tensorfmt.storage.s3 import S3Store
-from tensorfmt.storage.store import Store
+from tensorfmt.storage.store import File, Store
 from tensorfmt.storage.urls import scheme_of
+from tensorfmt.storage.web import HttpStore, WebHdfsStore
 
-_EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs"}
-_LOCAL = LocalStore("file", fsspec.filesystem("file"))
+_ALIASES = {"s3a": "s3", "gs": "gcs", "abfss": "abfs", "az": "abfs", "https": "http"}
+_KINDS: dict[str, type[Store]] = {
+    "s3": S3Store,
+    "gcs": GcsStore,
+    "abfs": ObjectStore,
+    "http": HttpStore,
+    "webhdfs": WebHdfsStore,
+}
+_LOCAL = LocalStore(fsspec.filesystem("file"))
 
 
-def store_of(url: str) -> Store:
+def _file_system_class(protocol: str, url: str) -> Any:
     scheme = scheme_of(url)
-    if scheme == "file":
-        return _LOCAL
-    # A cached listing goes stale, and gcsfs then truncates a rewritten object.
-    options: dict[str, Any] = {"use_listings_cache": False}
-    extra = _EXTRAS.get(scheme)
-    if extra == "s3":  # ranges are ours to choose; s3fs would first ask each object's size
-        options["max_concurrency"] = 1
-    if extra == "gcs" and "STORAGE_EMULATOR_HOST" in os.environ:
-        options["token"] = fsspec.config.conf.get(scheme, {}).get("token", "anon")
     try:
-        fsspec.get_filesystem_class(scheme)
+        return fsspec.get_filesystem_class(protocol)
     except ImportError as missing:
-        remedy = f"Install the extra: pip install '.[{extra}]'" if extra else str(missing)
+        extra = f"Install the extra: pip install '.[{protocol}]'"
+        remedy = extra if protocol in ("s3", "gcs") else str(missing)
         raise UsageError(f"{scheme}:// support is not installed", path=url, remedy=remedy) from None
     except ValueError:
         remedy = "Use a local path, s3:// or gs://"
         raise UsageError(f"unknown scheme {scheme}://", path=url, remedy=remedy) from None
-    return (S3Store if extra == "s3" else Store)(scheme, fsspec.filesystem(scheme, **options))
+
+
+def store_of(url: str, **more_options: Any) -> Store:
+    scheme = scheme_of(url)
+    if scheme == "file":
+        return _LOCAL
+    protocol = _ALIASES.get(scheme, scheme)
+    file_system = _file_system_class(protocol, url)
+    # A cached listing goes stale, and gcsfs then truncates a rewritten object.
+    options: dict[str, Any] = {"use_listings_cache": False}
+    if protocol == "s3":  # ranges are ours to choose; s3fs would first ask each object's size
+        options["max_concurrency"] = 1
+    elif protocol == "gcs":
+        if "STORAGE_EMULATOR_HOST" in os.environ:
+            options["token"] = fsspec.config.conf.get(scheme, {}).get("token", "anon")
+    elif protocol == "http":  # a range of a body that the server compresses is of no use
+        configured = fsspec.config.conf.get(scheme, {}).get("headers", {})
+        options["headers"] = {"Accept-Encoding": "identity", **configured}
+    else:
+        options |= file_system._get_kwargs_from_urls(url)  # such as the host
+    options |= options_for(url) | more_options
+    return _KINDS.get(protocol, Store)(file_system(**options))
+
+
+def store_holding(file: File) -> Store:
+    """The file's store, set to give its bytes as they are stored."""
+    if file.gzip_encoded:
+        return store_of(file.url, session_kwargs={"auto_decompress": False})
+    return store_of(file.url)

@@ -4,7 +4,7 @@ import errno
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorfmt.errors import Error, NotFoundError, StorageError, TransientError
 
@@ -22,25 +22,43 @@ _NETWORK_FAILURES = {
     "TimeoutError",
 }
 _CREDENTIAL_FAILURES = {"GoogleAuthError", "NoCredentialsError", "PartialCredentialsError"}
-_PASSING_CODES = {"BadDigest", "IncompleteBody", "NoSuchUpload", "RequestTimeout"}
+_EXPIRED_CODES = {"ExpiredToken", "InvalidToken", "TokenRefreshRequired"}
+_PASSING_CODES = {"BadDigest", "IncompleteBody", "RequestTimeout"}
+
+
+class DeniedError(StorageError):
+    """A refusal. Without the right to list a bucket, a missing file is refused too."""
+
+
+class Answer(NamedTuple):
+    """What a server said; all empty if the failure was not its answer."""
+
+    status: int
+    code: str
+    message: str
 
 
 def _kinds(failure: BaseException) -> set[str]:
     return {kind.__name__ for kind in type(failure).__mro__}
 
 
-def http_answer(failure: BaseException) -> tuple[int, str]:
-    """The status and error code that the server gave, or ``(0, "")``."""
+def http_answer(failure: BaseException) -> Answer:
     response = getattr(failure.__cause__ or failure, "response", None)
-    if isinstance(response, dict):
-        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        return status, response.get("Error", {}).get("Code", "")
-    code = getattr(failure, "code", 0)
-    return code if isinstance(code, int) else 0, ""
+    if isinstance(response, dict):  # from botocore
+        status, error = response.get("ResponseMetadata", {}), response.get("Error", {})
+        return Answer(
+            status.get("HTTPStatusCode", 0), error.get("Code", ""), error.get("Message") or ""
+        )
+    if str(failure).startswith("Forbidden: "):  # from gcsfs
+        return Answer(403, "", str(failure).partition("\n")[2])
+    status = getattr(failure, "status", None) or getattr(failure, "code", None)
+    if isinstance(status, int):
+        return Answer(status, "", str(getattr(failure, "message", "")))
+    return Answer(0, "", "")
 
 
 def _may_pass(failure: BaseException) -> bool:
-    status, code = http_answer(failure)
+    status, code, _ = http_answer(failure)
     return bool(
         status in (408, 429, 500, 502, 503, 504)
         or code in _PASSING_CODES
@@ -61,30 +79,40 @@ def retry(request: Callable[..., Any], *args: Any, **options: Any) -> Any:
 
 
 def _plain(failure: Exception, url: str, action: str) -> StorageError:
-    detail = getattr(failure, "strerror", None) or str(failure) or type(failure).__name__
-    if isinstance(failure, FileNotFoundError | NotADirectoryError):
+    status, code, message = http_answer(failure)
+    said = ": ".join(filter(None, (code, " ".join(message.split())[:500].rstrip("."))))
+    detail = said or getattr(failure, "strerror", None) or str(failure) or type(failure).__name__
+    kind, remedy = StorageError, "Check the path and the storage"
+    if code == "NoSuchUpload":  # only writing the whole file again can help
+        kind, remedy = (
+            TransientError,
+            "Check the bucket's rule for unfinished uploads, and run again",
+        )
+    elif code == "InvalidObjectState":
+        remedy = "Restore the object from its archive storage class, and run again"
+    elif code in _EXPIRED_CODES:
+        remedy = "Renew the credentials, and run again"
+    elif isinstance(failure, FileNotFoundError | NotADirectoryError):
         missing = "its folder or bucket does not exist" if action == "write" else "no such file"
         return NotFoundError(missing, path=url, remedy="Check the path")
-    if isinstance(failure, IsADirectoryError):
+    elif isinstance(failure, IsADirectoryError):
         return NotFoundError("this is a folder, not a file", path=url, remedy="Name a file")
-    if isinstance(failure, FileExistsError) and failure.filename:
+    elif isinstance(failure, FileExistsError) and failure.filename:
         cause = f"{failure.filename} is a file, where a folder is needed"
         return StorageError(cause, path=url, remedy="Write to another place")
-    kind, remedy = StorageError, "Check the path and the storage"
-    if _kinds(failure) & _CREDENTIAL_FAILURES:
+    elif _kinds(failure) & _CREDENTIAL_FAILURES:
         detail = "no usable credentials were found"
         remedy = "Set the provider's environment variables or configuration files"
-    elif isinstance(failure, PermissionError) or _is_refusal(failure):
-        detail, remedy = "permission denied", "Check the credentials and their access to this path"
+    elif isinstance(failure, PermissionError) or status in (401, 403):
+        kind, detail = DeniedError, f"permission denied ({said})" if said else "permission denied"
+        remedy = "Check the credentials and their access to this path"
+        if code == "AccessDenied" and action == "read":
+            remedy += ", and that it exists: without s3:ListBucket, a missing file is denied too"
     elif getattr(failure, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         remedy = "Free some space and run again"
     elif _may_pass(failure):
         kind, remedy = TransientError, "Check the endpoint and the network, and run again"
     return kind(f"cannot {action}: {detail.rstrip('.')}", path=url, remedy=remedy)
-
-
-def _is_refusal(failure: Exception) -> bool:
-    return http_answer(failure)[0] in (401, 403) or str(failure).startswith("Forbidden")
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """Paths, folders and globs, expanded to files with their fingerprints."""
 
+import itertools
 import logging
 import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from tensorfmt.errors import NotFoundError, UsageError
+from tensorfmt.parallel import map_ahead
+from tensorfmt.storage.failures import DeniedError
 from tensorfmt.storage.leftovers import MARKER, Leftovers
-from tensorfmt.storage.operations import list_files, stat
+from tensorfmt.storage.operations import list_files, list_folders, requests_at_once, stat
 from tensorfmt.storage.store import File
 from tensorfmt.storage.urls import join, normalize
 
@@ -33,14 +36,42 @@ def fixed_prefix(pattern: str) -> str:
 
 def _translate(piece: str, negations: str) -> str:
     if piece == "**/":
-        return r"((?:[^/.][^/]*/)*)"
+        return r"((?:[^/.][^/]*/+)*)"
     if piece == "**":
-        return r"((?:[^/.][^/]*/)*[^/.][^/]*)"
+        return r"((?:[^/.][^/]*/+)*[^/.][^/]*)"
     if piece[0] in "*?":
         return f"({_VISIBLE}[^/]{'*' if piece[0] == '*' else ''})"
     negated = piece[1] in negations
     members = re.escape(piece[1 + negated : -1]).replace(r"\-", "-")
     return f"([{'^/' if negated else ''}{members}])"
+
+
+def _compile(glob: str, negations: str) -> re.Pattern[str]:
+    """A group for each wildcard. Several slashes count as one, since a key may hold ``a//b``."""
+    parts = [
+        _translate(piece, negations) if number % 2 else re.sub("/+", "/+", re.escape(piece))
+        for number, piece in enumerate(_WILDCARD.split(glob))
+    ]
+    return re.compile("/*" + "".join(parts), re.DOTALL)
+
+
+def _candidates(folder: str, glob: str, negations: str, skip: Callable[[str], bool]) -> list[File]:
+    """The files below a folder that a glob may match, and as few others as is cheap."""
+    first, _, rest = glob.partition("/")
+    if rest and not is_pattern(first):
+        return _candidates(join(folder, first), rest.lstrip("/"), negations, skip)
+    if "**" in first or all(map(is_pattern, rest.partition("**")[0].split("/")[:-1])):
+        depth = None if "**" in glob else glob.count("/") + 1
+        return list_files(folder, depth, skip, prefix=_WILDCARD.split(first)[0])
+    # A later folder is named outright, as in */dt=2027-01-02/*.tsv, so its siblings can be spared.
+    regex = _compile(first, negations)
+    chosen = [url for url in list_folders(folder) if regex.fullmatch(url.rpartition("/")[2])]
+    found = map_ahead(
+        lambda url: _candidates(url, rest.lstrip("/"), negations, skip),
+        itertools.filterfalse(skip, chosen),
+        requests_at_once(folder),
+    )
+    return sorted(itertools.chain.from_iterable(found))
 
 
 def find(
@@ -62,21 +93,22 @@ def find(
     try:
         return [Match(stat(whole), whole.rpartition("/")[2], ())]
     except NotFoundError:
-        prefix = fixed_prefix(pattern)
+        pass
+    except DeniedError:  # a policy that allows listing only some prefixes denies the rest
+        if not is_pattern(pattern):
+            raise
+    prefix = fixed_prefix(pattern)
     folder, glob = normalize(prefix, base), pattern[len(prefix) :] or "**"
     if glob.endswith("/"):
         glob += "**"
-    pieces = _WILDCARD.split(glob)
     try:
-        parts = [_translate(p, negations) if i % 2 else re.escape(p) for i, p in enumerate(pieces)]
-        regex = re.compile("".join(parts), re.DOTALL)
+        regex = _compile(glob, negations)
     except re.error as malformed:
         raise UsageError(
             f"malformed pattern: {malformed.msg}", path=whole, remedy="Correct its [...] part"
         ) from None
-    depth = None if "**" in glob else glob.count("/") + 1
     excluded = tuple(f"{url}/" for url in exclude)
-    files = list_files(folder, depth, lambda url: f"{url}/".startswith(excluded))
+    files = _candidates(folder, glob, negations, lambda url: f"{url}/".startswith(excluded))
     names = [file.url[len(folder.rstrip("/")) + 1 :] for file in files]
     leftovers, matches, left_out = Leftovers(names), [], []
     for file, name in zip(files, names, strict=True):

@@ -1,15 +1,17 @@
 """Local disks, with what fsspec does not offer: exact fingerprints, syncing, links and locks."""
 
+import errno
 import fcntl
 import os
 import shutil
 import stat
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
-from tensorfmt.storage.store import File, Store, Upload
+from tensorfmt.storage.store import Change, File, Store
+from tensorfmt.storage.uploads import Upload
 
 WRITEBACK_BYTES = 8 << 20
 
@@ -61,18 +63,19 @@ class LocalStore(Store):
             raise OSError("it is a pipe or a device, not a regular file")
         return _file(url, status)
 
-    def walk(self, folder: str, depth: int | None, skip: Callable[[str], bool]) -> Iterator[File]:
-        try:
-            entries = list(os.scandir(folder))
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        for entry in entries:
+    def walk(
+        self, folder: str, depth: int | None, skip: Callable[[str], bool], prefix: str = ""
+    ) -> Iterator[File]:
+        for entry in _scan(folder, prefix):
             if not entry.is_dir():
                 with suppress(FileNotFoundError):
                     # A broken link is listed, so that reading it fails instead of losing its rows.
                     yield _file(entry.path, entry.stat(follow_symlinks=entry.is_file()))
             elif depth != 1 and not skip(entry.path) and not _leads_back(entry):
                 yield from self.walk(entry.path, depth and depth - 1, skip)
+
+    def folders(self, folder: str) -> list[str]:
+        return [entry.path for entry in _scan(folder) if entry.is_dir() and not _leads_back(entry)]
 
     def read(self, url: str, start: int | None = None, end: int | None = None) -> bytes:
         if start is None or end is None:
@@ -132,14 +135,33 @@ class LocalStore(Store):
             self.remove_folder(target)
             _put_in_place(source, target)
 
-    def update(self, url: str, change: Callable[[bytes | None], bytes | None], lock: str) -> None:
-        _make_folder(os.path.dirname(lock))
-        with open(lock, "a") as held:
-            fcntl.flock(held, fcntl.LOCK_EX)
+    def update(self, url: str, change: Change, lock: str) -> None:
+        with _locked(os.path.dirname(url), lock):
             if (new := change(self.read(url) if os.path.exists(url) else None)) is not None:
-                upload = _TemporaryFile(url, os.path.dirname(lock))
-                upload.write(memoryview(new))
-                upload.commit()
+                self.put(url, iter([new]), os.path.dirname(lock))
+
+
+@contextmanager
+def _locked(folder: str, lock: str) -> Iterator[None]:
+    """Locks a file, which works across NFS, and the folder, which works on a full disk."""
+    with ExitStack() as held:
+        try:
+            _make_folder(os.path.dirname(lock))
+            fcntl.flock(held.enter_context(open(lock, "a")), fcntl.LOCK_EX)
+        except OSError as failure:
+            if failure.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        with suppress(OSError):  # it does not exist yet, or this file system locks no folders
+            held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def _scan(folder: str, prefix: str = "") -> list[os.DirEntry[str]]:
+    try:
+        return [entry for entry in os.scandir(folder) if entry.name.startswith(prefix)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def _leads_back(entry: os.DirEntry[str]) -> bool:

@@ -29,11 +29,23 @@ def exists(url: str) -> bool:
 
 
 def list_files(
-    folder: str, depth: int | None = None, skip: Callable[[str], bool] = lambda url: False
+    folder: str,
+    depth: int | None = None,
+    skip: Callable[[str], bool] = lambda url: False,
+    prefix: str = "",
 ) -> list[File]:
-    """The files below a folder, sorted bytewise; none if it does not exist."""
+    """The files below a folder, sorted bytewise; none if it does not exist.
+
+    The other arguments spare work, and a store may list more: what lies deeper than ``depth``, in a
+    folder to ``skip``, or under a name that does not start with ``prefix``.
+    """
     with explained(folder, "list"):
-        return sorted(store_of(folder).walk(folder, depth, skip))
+        return sorted(store_of(folder).walk(folder, depth, skip, prefix))
+
+
+def list_folders(folder: str) -> list[str]:
+    with explained(folder, "list"):
+        return store_of(folder).folders(folder)
 
 
 def read_bytes(url: str) -> bytes:
@@ -42,9 +54,13 @@ def read_bytes(url: str) -> bytes:
 
 
 def link(source: str, target: str, scratch: str | None = None) -> None:
-    """Give a file a second name in the same store, without moving it through this process."""
+    """Give a file a second name: within one store without moving it, and otherwise as a copy."""
     with explained(target, "write"):
-        store_of(source).link(source, target, scratch)
+        origin, destination = store_of(source), store_of(target)
+        if origin.fs is destination.fs:
+            origin.link(source, target, scratch)
+        else:
+            destination.put(target, origin.pieces(stat(source)), scratch)
 
 
 def remove(url: str) -> None:
@@ -71,7 +87,8 @@ def move_folder(source: str, target: str) -> None:
 def update(url: str, change: Callable[[bytes | None], bytes | None], lock: str) -> None:
     """Replace a small file by ``change(its content)``, unless that is None, with no lost update.
 
-    ``change`` runs again if someone else wrote in between. A local store locks the file ``lock``.
+    ``change`` runs again if someone else wrote in between, but not because the answer to our
+    own write was lost. A local store locks the file ``lock``.
     """
     with explained(url, "write"):
         store_of(url).update(url, change, lock)

@@ -1,30 +1,64 @@
 """Files opened for reading."""
 
 import io
+import os
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import xxhash
-from isal import igzip, isal_zlib
 
 from tensorfmt.errors import DataError, TransientError
-from tensorfmt.parallel import map_ahead
-from tensorfmt.storage.connect import store_of
+from tensorfmt.parallel import cores, map_ahead
+from tensorfmt.storage.compression import Unpacked, compression_suffix
+from tensorfmt.storage.connect import store_holding
 from tensorfmt.storage.failures import explained
 from tensorfmt.storage.operations import read_bytes, stat
+from tensorfmt.storage.ranges import RangeStream
 from tensorfmt.storage.store import CONCURRENT_REQUESTS, File
-from tensorfmt.storage.urls import Location, compression_suffix, is_local, normalize
+from tensorfmt.storage.urls import Location, is_local, normalize
 
 SMALL_BYTES = 1 << 20
+
+
+def _open_stored(file: File) -> BinaryIO:
+    with explained(file.url, "read"):
+        return io.BufferedReader(_Stream(store_holding(file).open(file), file.url))
+
+
+class _Decoded:
+    """A local copy of a gzip-encoded object's content, since formats need its size and ranges."""
+
+    def __init__(self, file: File) -> None:
+        with Unpacked(_open_stored(file), ".gz", file.url) as plain, explained(file.url, "read"):
+            self._copy = tempfile.TemporaryFile()  # noqa: SIM115 - closed with this object
+            weakref.finalize(self, self._copy.close)
+            shutil.copyfileobj(plain, self._copy)
+            self._copy.flush()
+        self.size = self._copy.tell()
+
+    def read(self, start: int, end: int) -> bytes:
+        return os.pread(self._copy.fileno(), end - start, start)
+
+
+_decoded = lru_cache(maxsize=CONCURRENT_REQUESTS + cores())(_Decoded)
 
 
 class Input:
     """One file. It holds nothing open, so it can be shared by threads, pickled and forked."""
 
     def __init__(self, file: File, content: bytes | None = None) -> None:
-        self.file, self.url, self.size = file, file.url, file.size
-        self.compressed = bool(compression_suffix(file.url))
+        self.file, self.url = file, file.url
+        self.compressed = bool(suffix := compression_suffix(file.url))
         self._content = content
+        self._encoded = file.gzip_encoded and suffix != ".gz"  # there both name the one layer
+
+    @property
+    def size(self) -> int:
+        return _decoded(self.file).size if self._encoded else self.file.size
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         """The stored bytes in a range, in one request; fewer only past the file's end."""
@@ -34,7 +68,10 @@ class Input:
         if self._content is not None:
             return self._content[start:end]
         with explained(self.url, "read"):
-            data = store_of(self.url).read(self.url, start, end)
+            if self._encoded:
+                data = _decoded(self.file).read(start, end)
+            else:
+                data = store_holding(self.file).read(self.url, start, end)
         if len(data) != end - start:
             cause = "the file changed, or the transfer was cut short"
             raise TransientError(cause, path=self.url, place=f"byte {start}", remedy="Run again")
@@ -45,36 +82,36 @@ class Input:
         stream: BinaryIO
         if self._content is not None:
             stream = io.BytesIO(self._content)
+        elif self._encoded:
+            stream = io.BufferedReader(RangeStream(_decoded(self.file).read, self.size))
         else:
-            with explained(self.url, "read"):
-                stream = io.BufferedReader(_Stream(store_of(self.url).open(self.file), self.url))
+            stream = _open_stored(self.file)
         stream.seek(start)
         return stream
 
     def open_unpacked(self, start: int = 0) -> BinaryIO:
-        """Like ``open``, but a ``.gz`` file is decompressed and ``start`` counts plain bytes."""
+        """Like ``open``, but a compressed file is unpacked and ``start`` counts plain bytes."""
         if not self.compressed:
             return self.open(start)
-        stream = io.BufferedReader(_GzipStream(self.open(), self.url))
+        stream = io.BufferedReader(Unpacked(self.open(), compression_suffix(self.url), self.url))
         stream.seek(start)
         return stream
 
     def uncache(self) -> None:
         """Give back the memory in which the system caches a file that is not needed again."""
-        store_of(self.url).uncache(self.url)
+        store_holding(self.file).uncache(self.url)
 
     def estimate_unpacked_size(self) -> int:
-        """The size; for a ``.gz`` file, a guess from how its start unpacks."""
+        """The size; for a compressed file, a guess from how its start unpacks."""
         if not self.compressed:
             return self.size
-        sample = self.read(0, SMALL_BYTES // 4)
-        unpacker = isal_zlib.decompressobj(isal_zlib.MAX_WBITS + 16)
-        try:
-            unpacked = len(unpacker.decompress(sample, 4 * SMALL_BYTES))
-        except isal_zlib.error:  # type: ignore[misc]  # reading reports it
-            return self.size
-        used = len(sample) - len(unpacker.unconsumed_tail) - len(unpacker.unused_data)
-        return self.size * unpacked // max(used, 1)
+        packed = self.open()
+        with io.BufferedReader(Unpacked(packed, compression_suffix(self.url), self.url)) as plain:
+            try:
+                unpacked = len(plain.read(4 * SMALL_BYTES))
+            except DataError:  # reading reports it, at its place
+                return self.size
+            return self.size * unpacked // max(packed.tell(), 1)
 
 
 class _Stream(io.RawIOBase):
@@ -102,35 +139,14 @@ class _Stream(io.RawIOBase):
         super().close()
 
 
-class _GzipStream(_Stream):
-    def __init__(self, packed: BinaryIO, url: str) -> None:
-        super().__init__(igzip.IGzipFile(fileobj=packed), url)  # type: ignore[no-untyped-call]
-        self._packed = packed
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return int(self._inner.readinto(buffer))
-        except (EOFError, OSError, isal_zlib.error) as failure:  # type: ignore[misc]
-            raise DataError(
-                f"not whole gzip data ({failure})",
-                path=self._url,
-                place=f"byte {self._packed.tell()} or before",
-                remedy="Copy the file again, or drop .gz from its name if it is not compressed",
-            ) from None
-
-    def close(self) -> None:
-        super().close()
-        self._packed.close()
-
-
 def content_digest(file: File) -> str:
     """Equal for equal content: the store's checksum if it keeps one, else a hash of the bytes."""
     if file.checksum:
         return file.checksum
-    digest, buffer = xxhash.xxh3_128(), memoryview(bytearray(min(file.size + 1, SMALL_BYTES)))
-    with explained(file.url, "read"), store_of(file.url).open(file) as stream:
-        while count := stream.readinto(buffer):  # type: ignore[attr-defined]
-            digest.update(buffer[:count])
+    digest = xxhash.xxh3_128()
+    with explained(file.url, "read"):
+        for piece in store_holding(file).pieces(file):
+            digest.update(piece)
     return f"xxh3_128:{digest.hexdigest()}"
 
 
@@ -142,7 +158,8 @@ def open_inputs(files: Sequence[File]) -> Iterator[Input]:
     """The files in order, with small ones read whole and, from a bucket, several at a time."""
 
     def load(file: File) -> Input:
-        return Input(file, read_bytes(file.url) if 0 < file.size <= SMALL_BYTES else None)
+        is_small = 0 < file.size <= SMALL_BYTES and not file.gzip_encoded
+        return Input(file, read_bytes(file.url) if is_small else None)
 
     remote = len(files) > 1 and not all(is_local(file.url) for file in files)
     return map_ahead(load, files, CONCURRENT_REQUESTS if remote else 1)

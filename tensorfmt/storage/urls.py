@@ -12,6 +12,8 @@ _SCHEME = re.compile(r"([A-Za-z][\w+.-]+)://")
 _CREDENTIALS = re.compile(
     r"^[^/]*@|^[^/]*:(?!\d+(/|$))[^@]*@|\?.*(signature|token|credential|key|secret|sig)\w*=", re.I
 )
+# Here `name@host` names a container or a user, and is no token.
+_NAME_AT_HOST = re.compile(r"^((?:abfss?|wasbs?|(?:web)?hdfs|sftp|ssh)://)[\w.$-]+@", re.I)
 
 
 def scheme_of(url: str) -> str:
@@ -21,6 +23,11 @@ def scheme_of(url: str) -> str:
 
 def is_local(url: str) -> bool:
     return scheme_of(url) == "file"
+
+
+def holds_credentials(text: str) -> bool:
+    rest = _NAME_AT_HOST.sub(r"\1", text).partition("://")[2]
+    return not is_local(text) and bool(_CREDENTIALS.search(rest))
 
 
 def normalize(location: Location, base: str = "") -> str:
@@ -33,7 +40,7 @@ def normalize(location: Location, base: str = "") -> str:
         scheme, folder = base.split("://", 1)
         return f"{scheme}://{os.path.normpath(f'{folder}/{url}')}"
     scheme, rest = url.split("://", 1)
-    if _CREDENTIALS.search(rest):
+    if holds_credentials(url):
         raise UsageError(
             f"a {scheme}:// location holds credentials, which would be stored and logged",
             remedy="Give them through the provider's environment variables or configuration files",
@@ -54,12 +61,3 @@ def parent(url: str) -> str:
     """The folder above; a root is its own parent."""
     folder = url.rpartition("/")[0]
     return url if folder.endswith(":/") else folder or "/"
-
-
-def compression_suffix(name: str) -> str:
-    """The end of a file's name that says it is compressed as a whole, in lower case; or nothing."""
-    return ".gz" if name.lower().endswith(".gz") else ""
-
-
-def without_compression(name: str) -> str:
-    return name[: len(name) - len(compression_suffix(name))]

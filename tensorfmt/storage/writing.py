@@ -1,6 +1,5 @@
 """All-or-nothing writes: a file appears whole, or not at all."""
 
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -8,6 +7,7 @@ from typing import Protocol
 import xxhash
 
 from tensorfmt.errors import UsageError
+from tensorfmt.storage.compression import CODECS, compression_suffix
 from tensorfmt.storage.connect import store_of
 from tensorfmt.storage.failures import explained
 from tensorfmt.storage.operations import exists
@@ -52,7 +52,7 @@ class Sink:
 
 def refuse_existing(url: str, overwrite: bool) -> None:
     if not overwrite and exists(url):
-        remedy = "Pass --overwrite, or overwrite=True, to replace it"
+        remedy = "Pass `overwrite=True` to replace it"
         raise UsageError("this file exists", path=url, remedy=remedy)
 
 
@@ -74,24 +74,23 @@ def create(url: str, *, overwrite: bool = True, scratch: str | None = None) -> I
         raise
 
 
-class _Gzip:
-    def __init__(self, stored: Sink) -> None:
-        # zlib, since ISA-L's output depends on the CPU and on how the input is divided.
-        self._stored, self._deflater = stored, zlib.compressobj(1, wbits=31)
+class _Compressor:
+    def __init__(self, stored: Sink, suffix: str) -> None:
+        self._stored, self._packer = stored, CODECS[suffix].packer()
 
     def write(self, data: memoryview) -> None:
-        self._stored.write(self._deflater.compress(data))
+        self._stored.write(self._packer.compress(data))
 
-    def commit(self) -> None:
-        self._stored.write(self._deflater.flush())
+    def finish(self) -> None:
+        self._stored.write(self._packer.flush())
 
 
 @contextmanager
 def compressing(stored: Sink) -> Iterator[Sink]:
-    """A sink whose bytes reach ``stored`` as one gzip member."""
-    packer = _Gzip(stored)
-    yield Sink(stored.url, packer)
-    packer.commit()
+    """A sink whose bytes reach ``stored`` compressed as its name says, or else as gzip."""
+    compressor = _Compressor(stored, compression_suffix(stored.url) or ".gz")
+    yield Sink(stored.url, compressor)
+    compressor.finish()
 
 
 def write_bytes(url: str, data: Bytes, scratch: str | None = None) -> None:

@@ -13,7 +13,7 @@ from tensorfmt import storage
 from tensorfmt.flows import build_dataset, validate_dataset
 from tensorfmt.pipeline.forecast import forecast
 from tensorfmt.spec.loading import load_spec
-from tensorfmt.storage.store import Store
+from tensorfmt.storage.buckets import ObjectStore
 from tensorfmt.tools import inspection
 from tensorfmt.versions import catalog
 from tests.projects import TABLE, X_AND_Y, numbers, table_text, tensorfmt_command
@@ -148,7 +148,7 @@ def test_a_bad_upload_publishes_nothing(project, s3, monkeypatch, suffix, fault)
     project.write("000.csv", "1,2\n")
     first = project.build(SPEC, output=f"{s3}/out")
     project.write_tables(files=2, rows=300)
-    real = Store.upload
+    real = ObjectStore.upload
 
     def upload_badly(self, url, scratch):
         upload = real(self, url, scratch)

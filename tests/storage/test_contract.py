@@ -13,9 +13,9 @@ import s3fs
 
 import tensorfmt
 from tensorfmt import storage
-from tensorfmt.storage import failures, ranges, store
+from tensorfmt.storage import failures, ranges, uploads
 
-LARGE = np.random.default_rng(0).bytes(2 * store.PART_BYTES + 12345)
+LARGE = np.random.default_rng(0).bytes(2 * uploads.PART_BYTES + 12345)
 
 
 def names(matches):
@@ -148,7 +148,7 @@ def test_only_failures_that_may_pass_are_retried(monkeypatch):
     monkeypatch.setattr(failures, "RETRY_DELAYS", (0, 0))
     for failure, tries, kind in [
         (ConnectionResetError(), 3, tensorfmt.TransientError),
-        (PermissionError(), 1, tensorfmt.StorageError),
+        (PermissionError(), 1, storage.DeniedError),
     ]:
         calls = []
 
