@@ -22,7 +22,7 @@ class GcsStore(Bucket):
         return Revision(str(info["generation"]), (info.get("metadata") or {}).get(WRITE_ID, ""))
 
     def _write_if(self, url: str, content: bytes, tag: str, write_id: str, attempt: int) -> bool:
-        from gcsfs.retry import GenerationMismatchError
+        from gcsfs.retry import GenerationMismatchError  # type: ignore[import-untyped]
 
         options = {"metadata": {WRITE_ID: write_id}, "if_generation_match": int(tag or 0)}
         try:
