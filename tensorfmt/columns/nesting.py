@@ -1,4 +1,4 @@
-"""A column seen as flat items and the structure around them, so that one step serves all types."""
+"""A column seen as flat items and the lists and tensors around them."""
 
 import math
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, Shape
+from tensorfmt.errors import DataError
 
 
 def with_nulls(column: pa.Array, null: Array) -> pa.Array:
@@ -23,30 +24,75 @@ def keep_nulls(column: pa.Array, original: pa.Array) -> pa.Array:
     return with_nulls(column, nulls_of(original)) if original.null_count else column
 
 
+def offsets_fit(offsets: Array, size: int) -> bool:
+    """True if the offsets never fall, and lie from 0 to ``size``."""
+    return bool(offsets[0] >= 0 and offsets[-1] <= size and (offsets[1:] >= offsets[:-1]).all())
+
+
+def _is_list(type_: pa.DataType) -> bool:
+    """A fixed-size list of single numbers or texts is a shape, and not a list."""
+    if not pa.types.is_fixed_size_list(type_):
+        return bool(pa.types.is_list(type_))
+    return pa.types.is_nested(item := type_.value_type) or isinstance(item, pa.FixedShapeTensorType)
+
+
 class Nesting:
-    """``items`` are the numbers or texts of ``column``; of sparse values, the values."""
+    """The one walk over nested columns. Nothing is copied but offsets.
+
+    items   the flat numbers or texts; of sparse values, the values
+    levels  the offsets of each level of lists, outermost first, from 0 and with the closing one
+    shape   that of the tensors or text cells inside the lists, or () if there are none
+    ids     of sparse values, the flat ids
+    sizes   of tensors with varying axes, those axes' sizes, flat; the last level holds their items
+    """
 
     def __init__(self, column: pa.Array) -> None:
         self.column = items = column
-        self._sizes = self._ids = None
-        if isinstance(items.type, columns.VaryingTensor):
-            self._sizes, items = items.storage.field("sizes"), items.storage.field("data")
-        self.levels: list[Array] = []  # each list's offsets, outermost first
-        while pa.types.is_list(items.type):
+        self.levels: list[Array] = []
+        self.sizes: pa.Array | None = None
+        self.ids: pa.Array | None = None
+        self._varying: columns.VaryingTensor | None = None
+        self._arrays = [column]  # every array on the way down
+        while _is_list(items.type) or isinstance(items.type, columns.VaryingTensor):
+            if isinstance(items.type, columns.VaryingTensor):
+                self._varying, sizes = items.type, items.storage.field("sizes")
+                self.sizes, items = columns.cells(sizes), items.storage.field("data")
+                self._arrays += [sizes, self.sizes, items]
             sparse = columns.is_sparse(items.type)
-            offsets, items = columns.unnest(items)
+            if pa.types.is_list(items.type):
+                offsets, items = columns.unnest(items)
+            else:
+                offsets = np.arange(len(items) + 1) * items.type.list_size
+                items = columns.cells(items)
             self.levels.append(offsets)
+            self._arrays.append(items)
+            if not offsets_fit(offsets, len(items)):
+                raise _bad_offsets()
             if sparse:
-                self._ids, items = items.field("id"), items.field("value")
+                self.ids, items = items.field("id"), items.field("value")
+                self._arrays += [self.ids, items]
+                break
         self.shape: Shape = ()
-        self._count = len(items)
+        self.count = len(items)  # of the values inside the lists
         if isinstance(items.type, pa.FixedShapeTensorType):
             self.shape, items = tuple(items.type.shape), columns.cells(items.storage)
         elif pa.types.is_fixed_size_list(items.type):
             self.shape, items = (items.type.list_size,), columns.cells(items)
         self.items = items
         self.width = math.prod(self.shape)
-        self.sparse = self._ids is not None
+        self.sparse = self.ids is not None
+
+    @property
+    def has_nulls(self) -> bool:
+        """At any depth."""
+        return any(array.null_count for array in (*self._arrays, self.items))
+
+    def text_buffers(self) -> tuple[Array, Array]:
+        """Of text items: their checked offsets from 0, and their bytes."""
+        offsets, data = columns.text_buffers(self.items)
+        if not offsets_fit(offsets, len(data)):
+            raise _bad_offsets()
+        return offsets - offsets[0], data[offsets[0] :]
 
     def rows(self, positions: Array) -> Array:
         """The row that holds each of these items."""
@@ -58,17 +104,23 @@ class Nesting:
     def rebuild(self, items: pa.Array, shape: Shape | None = None) -> pa.Array:
         """The same structure around other items; ``shape`` reshapes the innermost tensors."""
         shape = self.shape if shape is None else shape
-        column = items
+        column, levels = items, list(self.levels)
         if shape and columns.fixed_layout(items.type):
-            column = columns.from_numpy(columns.to_numpy(items).reshape(self._count, *shape))
+            column = columns.from_numpy(columns.to_numpy(items).reshape(self.count, *shape))
         elif shape:
             column = pa.FixedSizeListArray.from_arrays(items, self.width)
-        if self._ids is not None:
-            column = pa.StructArray.from_arrays([self._ids, column], ["id", "value"])
-        for offsets in reversed(self.levels):
+        if self.ids is not None:
+            column = pa.StructArray.from_arrays([self.ids, column], ["id", "value"])
+        if self._varying is not None:
+            type_ = columns.type_of(columns.to_numpy(items).dtype, self._varying.shape)
+            sizes = pa.FixedSizeListArray.from_arrays(self.sizes, self._varying.shape.count(-1))
+            parts = [sizes, columns.nest(levels.pop(), column)]
+            column = type_.wrap_array(pa.StructArray.from_arrays(parts, ["sizes", "data"]))
+        for offsets in reversed(levels):
             column = columns.nest(offsets, column)
-        if self._sizes is not None:
-            type_ = columns.type_of(columns.to_numpy(items).dtype, self.column.type.shape)
-            parts = pa.StructArray.from_arrays([self._sizes, column], ["sizes", "data"])
-            column = pa.ExtensionArray.from_storage(type_, parts)
         return keep_nulls(column, self.column)
+
+
+def _bad_offsets() -> DataError:
+    cause = "an Arrow array's offsets do not rise within its values"
+    return DataError(cause, remedy="Find the bad array with validate(full=True)")

@@ -78,7 +78,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
     def _chunks(self, offset: int = 0) -> Iterator[Chunk]:
         url, size = self.source.url, self.source.size
         with self.source.open(offset) as stream:
-            yield from read_chunks(stream, url, size, offset, self.dialect, run_bytes=BLOCK_BYTES)
+            yield from read_chunks(stream, url, size, offset, self.dialect, read_bytes=BLOCK_BYTES)
 
     def _row_starts(self, chunk: Chunk) -> Array:
         """The offsets of those records that are rows."""
@@ -153,7 +153,7 @@ class WriteBatch:
         values, bad = cast(given, np.dtype(dtype))
         if bad is not None:
             cause = f"it is stored as {dtype}, which cannot hold {given[bad.argmax()]}"
-            rounds = f"Consent to rounding with --cast {name}={dtype}, or write another format"
+            rounds = f"Consent to rounding with `cast={ {name: dtype}!r}`, or write another format"
             remedy = rounds if "float" in dtype else "Correct the value, or write another format"
             self.refuse_item(name, int(bad.argmax()), cause, remedy)
         return values
@@ -176,5 +176,5 @@ def write_records(
     size = columns.step_bytes(len(rows.schema), BLOCK_BYTES // 2)
     for first, batch in numbered(rebatched(rows.batches, size, copy=False)):
         step = WriteBatch(batch, first, url)
-        writer.write(encode(step) if encode else Records.from_arrow(step.batch[0]), reused=False)
+        writer.write(encode(step) if encode else Records.from_arrow(step.batch[0]))
     writer.flush()

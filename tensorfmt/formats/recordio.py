@@ -1,7 +1,7 @@
 """RecordIO files of samples, of Paddle v2's pickles, or of records that are only bytes.
 
 ``tensorfmt.recordio`` gives the container, ``samples`` the layout of a record, and
-``samples_files`` where the schema is kept. Without a schema there is one binary column, "record".
+``samples.files`` where the schema is kept. Without a schema there is one binary column, "record".
 """
 
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, Header
 from tensorfmt.recordio.dialect import HEAD_BYTES, cut
 from tensorfmt.recordio.dialects import dialect_of_chunk
 from tensorfmt.recordio.pickles import load_sample
-from tensorfmt.recordio.records import in_runs
+from tensorfmt.recordio.records import join_small
 from tensorfmt.recordio.salvaging import salvage_into
 from tensorfmt.settings import ByteSize, Settings
 
@@ -63,7 +63,9 @@ class RecordIOReader(Reader[ReadOptions]):
     @cached
     def _pickled(self) -> PickledLayout:
         numbers = count()
-        samples = (self._load(r, next(numbers)) for run in self._runs(0) for r in run.to_list())
+        samples = (
+            self._load(r, next(numbers)) for part in self._records(0) for r in part.to_list()
+        )
         return PickledLayout(samples, self.source.url)
 
     def _load(self, record: bytes, number: int) -> Any:
@@ -75,9 +77,9 @@ class RecordIOReader(Reader[ReadOptions]):
             return self._pickled.schema
         return self._description.codec.schema if self._description else RAW_SCHEMA
 
-    def _runs(self, offset: int) -> Iterator[Records]:
+    def _records(self, offset: int) -> Iterator[Records]:
         """The records, with small chunks joined and large ones divided."""
-        return in_runs(self._parts(offset), lambda: BLOCK_BYTES // 4)
+        return join_small(self._parts(offset), lambda: BLOCK_BYTES // 4)
 
     def _parts(self, offset: int) -> Iterator[Records]:
         source = self.source
@@ -92,7 +94,7 @@ class RecordIOReader(Reader[ReadOptions]):
         codec = self._description.codec if self._description else None
         codec = SampleCodec(self.schema) if self.options.pickled else codec
         row = start.row
-        for records in self._runs(start.offset):
+        for records in self._records(start.offset):
             if self.options.pickled:
                 numbered = enumerate(records.to_list(), row)
                 records = Records.of(self._pickled.record(self._load(r, n), n) for n, r in numbered)
@@ -173,7 +175,7 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
     writer = ChunkWriter(sink, options.dialect, options.compression, options.chunk, cores())
     written = 0
     for batch in rows.batches:
-        writer.write(codec.encode(batch) if codec else Records.from_arrow(batch[0]), reused=False)
+        writer.write(codec.encode(batch) if codec else Records.from_arrow(batch[0]))
         written += len(batch)
     writer.flush()
     if codec:

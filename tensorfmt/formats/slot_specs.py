@@ -1,23 +1,20 @@
-"""Which slot each field fills, and the values that a slot cannot hold."""
+"""Which slot each field fills."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.columns import Array
-from tensorfmt.columns.bad_rows import BadRow, bad_row_error, bad_rows_in
-from tensorfmt.columns.casts import cast
-from tensorfmt.columns.nesting import nulls_of
+from tensorfmt.columns.bad_rows import BadRow, bad_row_error
+from tensorfmt.columns.nesting import Nesting, nulls_of
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats.base import Rows
+from tensorfmt.slots.checks import bad_rows_of
+from tensorfmt.slots.checks import one_a_row as one_a_row
 from tensorfmt.slots.header import KINDS, MAX_DIM, Header, Slot, SlotType
-from tensorfmt.slots.packing import FLOAT
-from tensorfmt.slots.samples import SlotValues, form_of, ids_outside, take_apart, unclear_rows
-from tensorfmt.slots.tables import UNCLEAR, depth_in
+from tensorfmt.slots.samples import SlotForm, checked_form, form_of, slot_values
 
 
 class SlotSpec(NamedTuple):
@@ -113,23 +110,15 @@ def specs_for(schema: pa.Schema, stated: str, tensors_are_dense: bool) -> list[S
     return [spec for spec in specs.values() if spec.kind != "none"]
 
 
-def dense_dim(field: pa.Field, spec: SlotSpec) -> int:
-    form = form_of(field.type, SlotType.DENSE)
-    assert form is not None
-    if spec.dim not in (None, form.width):
-        cause = f"dim is {spec.dim}, but a sample has {form.width} values"
-        raise UsageError(cause, place=spec.name, remedy="Leave dim out")
-    return form.width
-
-
-def _dim(field: pa.Field, spec: SlotSpec) -> int:
+def _dim(spec: SlotSpec, form: SlotForm) -> int:
     if spec.type == SlotType.DENSE:
-        return dense_dim(field, spec)
+        return form.width
     if spec.dim is None and spec.type == SlotType.STRING:
         return 1
     if spec.dim is None:
         cause = f"this {spec.kind} slot needs a dim"
-        remedy = f"State dim, above any id (in convert: --write slots={spec.name}:{spec.kind}:N)"
+        stated = {"slots": f"{spec.name}:{spec.kind}:N"}
+        remedy = f"State dim, above any id (in convert: `write={stated!r}`)"
     elif not 0 <= spec.dim <= MAX_DIM:
         cause = f"dim is {spec.dim}, and a slot holds ids from 0 to {MAX_DIM - 1:,}"
         remedy = "Narrow the ids with hash or vocab, or use the multislot format"
@@ -146,66 +135,12 @@ def header_for(schema: pa.Schema, specs: Sequence[SlotSpec]) -> Header:
     for spec in specs:
         field = field_for(schema, spec)
         refuse_nullable(field)
-        depths.append(depth_in(field, spec.type, depths[-1]))
-        slots.append(Slot(spec.type, _dim(field, spec)))
+        form = checked_form(field, spec.type, spec.dim, depths[-1])
+        depths.append(form.depth)
+        slots.append(Slot(spec.type, _dim(spec, form)))
     return Header(tuple(slots), int(any(depths[1:])))
 
 
-def one_a_row(bad_rows: Sequence[BadRow]) -> list[BadRow]:
-    """The first fault of each row, in the rows' order."""
-    return sorted({bad_row.row: bad_row for bad_row in reversed(bad_rows)}.values())
-
-
-def id_bad_rows(
-    column: pa.Array, bad: Array | None, name: str, explain: Callable[[str], tuple[str, str]]
-) -> list[BadRow]:
-    """``bad_rows_in`` for ids, which in sparse values are not the items."""
-    if bad is None:
-        return []
-
-    def ids_of(part: pa.Array) -> pa.Array:
-        if isinstance(part, pa.ListArray):
-            offsets, items = columns.unnest(part)
-            return columns.nest(offsets, ids_of(items))
-        return part.field("id") if isinstance(part, pa.StructArray) else part
-
-    return bad_rows_in(ids_of(column), bad, name, explain)
-
-
-def _inexact(text: str) -> tuple[str, str]:
-    remedy = 'To round it, state dtype = "float32" (in convert: --cast NAME=float32)'
-    return f"a slot's float32 cannot hold {text} exactly", remedy
-
-
-def value_bad_rows(column: pa.Array, samples: SlotValues, spec: SlotSpec) -> list[BadRow]:
-    """The rows with a value that is no float32, or an id outside a stated dim."""
-    bad_rows = []
-    if samples.ids is not None and (dim := spec.dim) is not None:
-
-        def outside(text: str) -> tuple[str, str]:
-            if text.startswith("-"):
-                return f"the id {text} is negative", "Correct it, or map the ids with hash or vocab"
-            return f"the id {text} is outside dim {dim}", "Raise dim, or correct the value"
-
-        bad_rows += id_bad_rows(column, ids_outside(samples.ids, dim), spec.name, outside)
-    if samples.values is not None and not np.can_cast(samples.values.dtype, FLOAT):
-        bad_rows += bad_rows_in(column, cast(samples.values, FLOAT)[1], spec.name, _inexact)
-    return bad_rows
-
-
-def is_nested(samples: SlotValues, spec: SlotSpec) -> bool:
-    return len(samples.levels) - spec.kind.startswith("sparse") == 2
-
-
-def nesting_bad_rows(samples: SlotValues, spec: SlotSpec, rows: int) -> list[BadRow]:
-    unclear = np.flatnonzero(unclear_rows(samples.levels[0], samples.levels[1], rows))
-    return [BadRow(int(row), spec.name, "", *UNCLEAR) for row in unclear]
-
-
 def slot_bad_rows(column: pa.Array, spec: SlotSpec) -> list[BadRow]:
-    """At most one fault a row. The column's type must be one that ``header_for`` accepts."""
-    samples = take_apart(column, spec.type)
-    bad_rows = value_bad_rows(column, samples, spec)
-    if is_nested(samples, spec):
-        bad_rows += nesting_bad_rows(samples, spec, len(column))
-    return one_a_row(bad_rows)
+    """At most one finding a row. The column's type must be one that ``header_for`` accepts."""
+    return bad_rows_of(slot_values(Nesting(column), spec.type), spec.name, spec.dim)

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import pyarrow as pa
 import pydantic
 
-from tensorfmt.columns.bad_rows import bad_row_error
+from tensorfmt.columns import step_bytes
+from tensorfmt.columns.rebatching import numbered, rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import (
     START,
@@ -22,11 +23,8 @@ from tensorfmt.formats.base import (
 from tensorfmt.formats.slot_specs import (
     SlotSpec,
     header_for,
-    is_nested,
-    nesting_bad_rows,
     slot_bad_rows,
     specs_for,
-    value_bad_rows,
     without_nulls,
 )
 from tensorfmt.parallel import cached
@@ -34,10 +32,8 @@ from tensorfmt.recordio import Chunk, ChunkWriter, Records
 from tensorfmt.settings import Settings
 from tensorfmt.slots.files import BatchFile, located, split_header
 from tensorfmt.slots.header import encode_header
-from tensorfmt.slots.packing import pack, whole_batches
-from tensorfmt.slots.samples import take_apart
+from tensorfmt.slots.packing import pack
 from tensorfmt.slots.scan import count_rows
-from tensorfmt.slots.tables import is_clear
 from tensorfmt.storage import Sink
 
 __all__ = [
@@ -51,6 +47,7 @@ __all__ = [
 ]
 
 _USUAL_SIZE = 512
+_CACHED_BYTES = 2 << 20  # so many stay in the CPU's cache until they are compressed
 _COMPRESSIONS = ("snappy", "gzip", "none")
 
 
@@ -61,23 +58,13 @@ def encode_rows(
     size: int,
     url: str,
 ) -> Iterator[tuple[Records, int]]:
-    """Runs of checked batches of ``size`` rows, each with its number of rows."""
-    header = header_for(schema, specs)
-    names, written = [spec.name for spec in specs], 0
+    """Checked batches of ``size`` rows, many at a time, with the number of rows in them."""
+    header, names = header_for(schema, specs), [spec.name for spec in specs]
     if names != schema.names:
         batches = (rows.select(names) for rows in batches)
-    for rows in whole_batches(batches, size):
-        parts, each = [], min(size, len(rows))
-        for column, spec in zip(rows.columns, specs, strict=True):
-            samples = take_apart(column, spec.type)
-            bad_rows = value_bad_rows(column, samples, spec)
-            if is_nested(samples, spec) and not is_clear(samples, len(rows), each):
-                bad_rows += nesting_bad_rows(samples, spec, len(rows))
-            if bad_rows:
-                raise bad_row_error(min(bad_rows), url, written + min(bad_rows).row, None)
-            parts.append(samples)
-        yield pack(header, parts, each, len(rows) // each), len(rows)
-        written += len(rows)
+    at_once = step_bytes(len(specs), _CACHED_BYTES)
+    for first, rows in numbered(rebatched(batches, at_once, multiple=size, copy=False)):
+        yield pack(header, rows, min(size, len(rows)), url, first), len(rows)
 
 
 def write_slots(
@@ -98,14 +85,14 @@ def write_slots(
     writer.flush()
     written = 0
     for records, rows in encode_rows(schema, batches, specs, size, sink.url):
-        writer.write(records, reused=False)
+        writer.write(records)
         written += rows
     writer.flush()
     return written
 
 
 def check_slots(chunks: Iterable[Chunk], url: str) -> int:
-    """Run every check on a batch file, and count its rows."""
+    """Check a batch file, and count its rows."""
     header, chunks = split_header(chunks, url)
     rows = 0
     for chunk in chunks:
@@ -164,4 +151,4 @@ def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
     write_slots(target.sink, rows.schema, rows.batches, specs, size, compression)
 
 
-FORMAT = Format(SlotsReader, Settings, _write, WriteOptions)
+FORMAT = Format(SlotsReader, Settings, _write, WriteOptions, joins_columns=True)

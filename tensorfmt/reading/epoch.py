@@ -18,7 +18,7 @@ from tensorfmt.errors import UsageError
 from tensorfmt.parallel import map_ahead
 from tensorfmt.reading.arrays import Ragged, stack_batch
 from tensorfmt.reading.schedule import Division, Schedule, Uneven
-from tensorfmt.recordio import Records
+from tensorfmt.recordio.records import Records, adopt_records
 from tensorfmt.settings import ByteSize, Settings
 
 if TYPE_CHECKING:
@@ -201,4 +201,4 @@ def _gather(parts: Iterable[Records], memory: Array) -> tuple[Records, Array]:
         memory[size:end] = part.data
         offsets.append(part.offsets[1:] + size)
         size = end
-    return Records(memory, np.concatenate(offsets)), memory
+    return adopt_records(memory, np.concatenate(offsets)), memory

@@ -101,7 +101,7 @@ def _crc32c(data: Array, before: int) -> int:
 
 
 def crc32c(data: Array, before: int) -> int:
-    return _crc32c(read_only(data), before)
+    return _crc32c(read_only(np.frombuffer(data, np.uint8)), before)
 
 
 def masked_crc32c(data: Array) -> int:

@@ -7,8 +7,8 @@ from tensorfmt.parallel import map_ahead
 from tensorfmt.recordio.chunked import Chunked
 from tensorfmt.recordio.dialect import (
     HEAD_BYTES,
+    READ_BYTES,
     REMEDY,
-    RUN_BYTES,
     Chunk,
     Dialect,
     HeldSource,
@@ -25,10 +25,11 @@ from tensorfmt.recordio.dialects import (
     whole_file_compression,
 )
 from tensorfmt.recordio.inflating import inflated
+from tensorfmt.recordio.records import as_bytes
 from tensorfmt.recordio.tfrecord import TFRECORD
 
 _SMALL_CHUNK = 1 << 14  # below this the work is mostly Python's, which threads only slow down
-_TASK_BYTES = 1 << 18  # a thread is handed at least this many stored bytes
+_GROUP_BYTES = 1 << 18  # a thread is handed at least this many stored bytes
 
 
 def read_chunks(
@@ -38,37 +39,42 @@ def read_chunks(
     offset: int = 0,
     dialect: str | None = None,
     threads: int = 1,
-    run_bytes: int = RUN_BYTES,
+    read_bytes: int = READ_BYTES,
 ) -> Generator[Chunk, None, None]:
     """The chunks between bytes ``offset`` and ``size`` of a file, from a stream at ``offset``.
 
     The stream is only read forward, by the calling thread. Every chunk before a damaged one is
-    yielded before the error is raised. ``run_bytes`` asks for longer runs of records framed alone.
+    yielded before the error is raised. Where records are framed alone, a chunk holds about
+    ``read_bytes`` of them.
     """
-    jobs = _jobs(Source(stream, url, offset, size, first_read=run_bytes), dialect)
-    threaded = threads > 1 and size - offset >= 4 * _TASK_BYTES
-    for job in jobs:
-        yield job.decode()
-        if threaded and job.size >= _SMALL_CHUNK:
+    pending = _pending_chunks(Source(stream, url, offset, size, first_read=read_bytes), dialect)
+    threaded = threads > 1 and size - offset >= 4 * _GROUP_BYTES
+    for chunk in pending:
+        yield chunk.decode()
+        if threaded and chunk.size >= _SMALL_CHUNK:
             break
     else:
         return
-    for chunks, failure in map_ahead(_run, _tasks(jobs), threads):
+    for chunks, failure in map_ahead(_decode_group, _groups(pending), threads):
         yield from chunks
         if failure:
             raise failure
 
 
 def decode_chunk(data: bytes, url: str, offset: int, dialect: str | None = None) -> Chunk:
-    """The one chunk, or run of whole records, that ``data``, read at ``offset``, holds."""
-    jobs = list(_jobs(HeldSource(data, url, offset), dialect))
-    if len(jobs) != 1:
+    """The one chunk in ``data``, which was read at ``offset``."""
+    pending = list(
+        _pending_chunks(
+            HeldSource(data if type(data) is bytes else as_bytes(data), url, offset), dialect
+        )
+    )
+    if len(pending) != 1:
         raise corrupt(url, offset, f"the {len(data):,} bytes here are not one chunk")
-    return jobs[0].decode()
+    return pending[0].decode()
 
 
 def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[PendingChunk]:
-    """The jobs of a plain stream. Joined files can mix the dialects that share a magic."""
+    """The chunks of a plain stream. Joined files can mix the dialects that share a magic."""
     if not (detected and isinstance(dialect, Chunked)):
         yield from dialect.split(source)
         return
@@ -76,7 +82,7 @@ def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[PendingC
         yield dialect_of_chunk(head).read_chunk(source)
 
 
-def _jobs(source: Source, name: str | None) -> Iterator[PendingChunk]:
+def _pending_chunks(source: Source, name: str | None) -> Iterator[PendingChunk]:
     dialect = None if name is None else dialect_named(name)
     if not (head := source.peek(HEAD_BYTES)):
         return
@@ -92,29 +98,31 @@ def _jobs(source: Source, name: str | None) -> Iterator[PendingChunk]:
     yield from split(source, dialect, detected=name is None)
 
 
-def _tasks(jobs: Iterator[PendingChunk]) -> Iterator[tuple[list[PendingChunk], Error | None]]:
-    """Runs of jobs. A failure to read travels with them, so that it is raised in its turn."""
-    run: list[PendingChunk] = []
+def _groups(pending: Iterator[PendingChunk]) -> Iterator[tuple[list[PendingChunk], Error | None]]:
+    """Enough chunks for a thread. A failure to read goes with them, to be raised in its turn."""
+    group: list[PendingChunk] = []
     size = 0
     try:
-        for job in jobs:
-            run.append(job)
-            size += job.size
-            if size >= _TASK_BYTES:
-                yield run, None
-                run, size = [], 0
+        for chunk in pending:
+            group.append(chunk)
+            size += chunk.size
+            if size >= _GROUP_BYTES:
+                yield group, None
+                group, size = [], 0
     except Error as failure:
-        yield run, failure
+        yield group, failure
     else:
-        yield run, None
+        yield group, None
 
 
-def _run(task: tuple[list[PendingChunk], Error | None]) -> tuple[list[Chunk], Error | None]:
-    jobs, failure = task
+def _decode_group(
+    group: tuple[list[PendingChunk], Error | None],
+) -> tuple[list[Chunk], Error | None]:
+    pending, failure = group
     chunks = []
     try:
-        for job in jobs:
-            chunks.append(job.decode())
+        for chunk in pending:
+            chunks.append(chunk.decode())
     except Error as earlier:
         failure = earlier
     return chunks, failure

@@ -14,7 +14,7 @@ from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.compression import DEFLATE_LEVEL, WINDOW_BITS
 from tensorfmt.recordio.dialect import Encoded, Scratch
 from tensorfmt.recordio.dialects import dialect_named
-from tensorfmt.recordio.records import PREFIX, Records, check_record_size
+from tensorfmt.recordio.records import PREFIX, Records, check_record_size, require_records
 from tensorfmt.storage import Sink
 
 _WORTH_A_THREAD = 1 << 17
@@ -65,8 +65,8 @@ class ChunkWriter:
         if self._dialect.compresses_whole_file and self._compression != "none":
             self._deflater = zlib.compressobj(DEFLATE_LEVEL, wbits=WINDOW_BITS[self._compression])
 
-    def write(self, records: Records, *, reused: bool = True) -> None:
-        """Append records. ``reused=False`` promises that their memory will never change."""
+    def write(self, records: Records) -> None:
+        records = require_records(records)
         if self._ended:
             cause = "flush() has ended the compressed stream"
             raise UsageError(cause, path=self._sink.url, remedy="Flush only after the last record")
@@ -75,7 +75,7 @@ class ChunkWriter:
             stop = self._end_of_chunk(offsets, first)
             body = records.data[offsets[first] : offsets[stop]]
             closes = stop < len(records) or len(body) - PREFIX * (stop - first) > self._most_bytes
-            if closes and not self._count and (self._threads <= 1 or not reused):
+            if closes and not self._count:
                 self._emit(body, stop - first)
             else:
                 self._gather(body, stop - first)

@@ -16,7 +16,6 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError
-from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.limits import MAX_CHUNK_BYTES
 from tensorfmt.recordio.compression import BadBodyError, Codec
 from tensorfmt.recordio.dialect import (
@@ -31,7 +30,7 @@ from tensorfmt.recordio.dialect import (
     corrupt,
     cut,
 )
-from tensorfmt.recordio.records import PREFIX, Records, follow_lengths
+from tensorfmt.recordio.records import PREFIX, adopt_records, byte_view, follow_lengths
 
 MAGIC = b"\x04\x03\x02\x01"
 HEADER = struct.Struct("<4s4I")
@@ -92,7 +91,7 @@ class Chunked(Dialect):
             raise cut(source.url, offset, detail)
         stored = source.take(header.size)
         return PendingChunk(
-            header.size, partial(self.decode, header, read_only(stored), source.url, offset)
+            header.size, partial(self.decode, header, byte_view(stored), source.url, offset)
         )
 
     def claim(self, head: bytes) -> Claim | None:
@@ -132,7 +131,7 @@ class Chunked(Dialect):
             raise corrupt(url, offset, detail)
         codec = self.codecs[header.compressor]
         try:
-            body = read_only(codec.unpack(stored))
+            body = byte_view(codec.unpack(stored))
         except BadBodyError as failure:
             raise corrupt(url, offset, f"a {codec.name} chunk is unreadable ({failure})") from None
         offsets = columns.empty(min(header.records, len(body) // PREFIX) + 1, np.int64)
@@ -144,4 +143,4 @@ class Chunked(Dialect):
         if count != header.records:
             raise MiscountError(url, offset, header.records, count)
         size = HEADER.size + header.size
-        return Chunk(offset, size, self.name, codec.name, Records(body, offsets))
+        return Chunk(offset, size, self.name, codec.name, adopt_records(body, offsets))

@@ -14,13 +14,13 @@ from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.records import Records
 
 HEAD_BYTES = 32  # enough to tell any dialect by
-RUN_BYTES = 1 << 20
+READ_BYTES = 1 << 20
 
 
 class Chunk(NamedTuple):
     """Checked records from ``size`` stored bytes at ``offset``.
 
-    Where each record is framed alone, a chunk is a run of them, and ``starts`` has each one's
+    Where each record is framed alone, a chunk is several of them, and ``starts`` has each one's
     offset. In a file that is compressed as a whole, offsets and sizes count plain bytes.
     """
 
@@ -80,11 +80,11 @@ class Source:
         offset: int,
         end: int | None,
         compression: str = "none",
-        first_read: int = RUN_BYTES,
+        first_read: int = READ_BYTES,
     ) -> None:
         self.url, self.offset, self.end = url, offset, end
         self.compression = compression  # of the whole file, which the stream has undone
-        self.first_read = first_read  # where records are framed alone, the size of the first run
+        self.first_read = first_read  # how much to read at first, where records are framed alone
         self._stream = cast(_Filling, stream)
         self._ahead = b""
 

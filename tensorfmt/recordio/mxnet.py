@@ -15,19 +15,21 @@ and puts them back on reading. ``sagemaker`` never splits, and joins parts with 
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.kernels.intrinsics import copy, load_u32, read_only, store_u32
+from tensorfmt.kernels.intrinsics import copy, load_u32, store_u32
 from tensorfmt.kernels.jit import inline, kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
-from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
-from tensorfmt.recordio.records import PREFIX
+from tensorfmt.recordio.framed import FIRST_DAMAGE, TOO_LONG, WANTS_MORE, Framed, too_few_records
+from tensorfmt.recordio.records import PREFIX, byte_view
 
 _MAGIC = 0xCED7230A
 MAGIC = _MAGIC.to_bytes(4, "little")
 _HEADER = 8
 _LENGTH = (1 << 29) - 1
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
-_NO_MAGIC, _OUT_OF_ORDER, _BAD_PADDING, _ODD_SPLIT, _SWALLOWED = range(FIRST_FAULT, FIRST_FAULT + 5)
+_NO_MAGIC, _OUT_OF_ORDER, _BAD_PADDING, _ODD_SPLIT, _SWALLOWED = range(
+    FIRST_DAMAGE, FIRST_DAMAGE + 5
+)
 
 
 @inline
@@ -66,6 +68,8 @@ def _frame(body: Array, splits: bool, out: Array, starts: Array) -> int:
     for i in range(len(starts)):
         starts[i] = to
         at = first = end + PREFIX
+        if first > len(body) or first + load_u32(body, end) > len(body):
+            return -1
         end = first + load_u32(body, end)
         magics = splits and _holds_magic(body, first, end)
         if magics:
@@ -119,7 +123,7 @@ def _join(block: Array, splits: bool, starts: Array, offsets: Array, data: Array
             at, to = at + _HEADER + ((length + 3) & ~3), to + length
 
 
-_FAULTS = {
+_CAUSES = {
     _SWALLOWED: "a record's length takes in later records, unless the dialect is 'sagemaker'",
     _NO_MAGIC: f"a record or one of its parts does not start with {MAGIC.hex()}",
     _OUT_OF_ORDER: "a record's parts are out of order",
@@ -134,21 +138,23 @@ class MXNet(Framed):
     header_bytes = _HEADER
     largest_record = _LENGTH
     checksummed = False
-    bad_rows = _FAULTS
+    causes = _CAUSES
 
     def __init__(self, name: str, splits: bool) -> None:
         self.name, self._splits = name, splits
 
     def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
+        body, starts = byte_view(body), np.empty(count, np.int64)
         # A header and padding replace each prefix, and a header each magic.
         out = scratch.take(len(body) * (1 + self._splits) + 7 * count)
-        starts = np.empty(count, np.int64)
-        return Encoded((out[: _frame(read_only(body), self._splits, out, starts)].data,), starts)
+        if (size := _frame(body, self._splits, out, starts)) < 0:
+            raise too_few_records(count)
+        return Encoded((out[:size].data,), starts)
 
-    def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
+    def _find_records(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
         return _scan(block, self._splits, starts, offsets)
 
-    def gather(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
+    def _copy_records(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
         _join(block, self._splits, starts, offsets, data)
 
     def claim(self, head: bytes) -> Claim | None:

@@ -21,7 +21,7 @@ from tensorfmt.recordio.dialects import dialect_named
 from tensorfmt.recordio.records import Records
 
 
-class _Place(NamedTuple):
+class _ChunkPlace(NamedTuple):
     """Where a chunk that has been checked lies."""
 
     file: int
@@ -33,7 +33,7 @@ class _Place(NamedTuple):
     stop: int
 
 
-_START = _Place(0, 0, 0, "", False, 0, 0)
+_START = _ChunkPlace(0, 0, 0, "", False, 0, 0)
 
 
 def find_files(paths: storage.Location | Iterable[storage.Location]) -> list[storage.File]:
@@ -78,11 +78,11 @@ class Reader:
 
     def records(self, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
         """A range of the records, with bounds as in a slice."""
-        return chain.from_iterable(map(Records.to_list, self._runs(start, stop)))
+        return chain.from_iterable(map(Records.to_list, self._by_chunk(start, stop)))
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[pa.Array]:
         """A range of the records as binary arrays, one a chunk."""
-        return map(Records.to_arrow, self._runs(start, stop))
+        return map(Records.to_arrow, self._by_chunk(start, stop))
 
     def read_arrow(self, start: int = 0, stop: int | None = None) -> pa.ChunkedArray:
         return pa.chunked_array(list(self.batches(start, stop)), pa.binary())
@@ -91,13 +91,13 @@ class Reader:
         """The next record. None means the true end: after damage, every call raises."""
         for record in self._unread:
             return record
-        cursor, self._cursor = self._cursor or self._runs(self._position, None), None
-        run = next(cursor, None)
+        cursor, self._cursor = self._cursor or self._by_chunk(self._position, None), None
+        records = next(cursor, None)
         self._cursor = cursor  # not after a failure, when it would pass for the end
-        if run is None:
+        if records is None:
             return None
-        self._unread = iter(run.to_list())
-        self._position += len(run)
+        self._unread = iter(records.to_list())
+        self._position += len(records)
         return next(self._unread)
 
     def __len__(self) -> int:
@@ -147,7 +147,7 @@ class Reader:
         vars(self).update(state, _lock=threading.Lock())
         self._places = list(self._places)
 
-    def _runs(self, start: int, stop: int | None) -> Generator[Records, None, None]:
+    def _by_chunk(self, start: int, stop: int | None) -> Generator[Records, None, None]:
         if start < 0 or (stop or 0) < 0:
             start, stop, _ = slice(start, stop).indices(len(self))
         if stop is not None and stop <= start:
@@ -158,14 +158,14 @@ class Reader:
         with closing(self._chunks(place, place.offset, self._threads)) as chunks:
             for _, chunk in chunks:
                 end = None if stop is None else stop - number
-                if run := chunk.records[max(start - number, 0) : end]:
-                    yield run
+                if records := chunk.records[max(start - number, 0) : end]:
+                    yield records
                 number += len(chunk.records)
                 if stop is not None and number >= stop:
                     return
 
     def _chunks(
-        self, place: _Place, offset: int, threads: int
+        self, place: _ChunkPlace, offset: int, threads: int
     ) -> Generator[tuple[int, Chunk], None, None]:
         """Each chunk with its file's number, from ``offset`` in the file of ``place`` on."""
         self._check_open()
@@ -179,7 +179,7 @@ class Reader:
                         yield number, chunk
             start = offset = 0
 
-    def _locate(self, number: int | None) -> _Place | None:
+    def _locate(self, number: int | None) -> _ChunkPlace | None:
         """The chunk that holds a record, checking chunks as far as that, or all for None."""
         last = self._places[-1]
         if not self._counted and (number is None or number >= last.stop):
@@ -188,7 +188,7 @@ class Reader:
             return None
         return self._places[bisect_right(self._places, number, key=lambda place: place.stop)]
 
-    def _check_up_to(self, number: int | None) -> _Place:
+    def _check_up_to(self, number: int | None) -> _ChunkPlace:
         with self._lock:
             last = self._places[-1]
             threads = self._threads if number is None else 1
@@ -196,14 +196,16 @@ class Reader:
                 for file, chunk in chunks:
                     inflated = chunk.starts is not None and chunk.compression != "none"
                     numbers = last.stop, last.stop + len(chunk.records)
-                    last = _Place(file, chunk.offset, chunk.size, chunk.dialect, inflated, *numbers)
+                    last = _ChunkPlace(
+                        file, chunk.offset, chunk.size, chunk.dialect, inflated, *numbers
+                    )
                     self._places.append(last)
                     if number is not None and number < last.stop:
                         return last
             self._counted = True
             return last
 
-    def _load(self, place: _Place) -> Records:
+    def _load(self, place: _ChunkPlace) -> Records:
         self._check_open()
         file = storage.Input(self.files[place.file])
         if place.inflated:

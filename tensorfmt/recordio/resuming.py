@@ -14,7 +14,7 @@ import numpy as np
 from tensorfmt.errors import DamagedError
 from tensorfmt.recordio.chunk_reading import split
 from tensorfmt.recordio.chunked import Chunked
-from tensorfmt.recordio.dialect import HEAD_BYTES, RUN_BYTES, Chunk, Claim, Dialect, Source
+from tensorfmt.recordio.dialect import HEAD_BYTES, READ_BYTES, Chunk, Claim, Dialect, Source
 from tensorfmt.recordio.dialects import DIALECTS, dialect_of_chunk
 from tensorfmt.recordio.fluid import FLUID
 from tensorfmt.recordio.paddle import PADDLE
@@ -45,8 +45,8 @@ class DamagedFile:
         return self._stream.read(max(min(size, self.size - at), 0))
 
     def blocks(self, at: int, end: int) -> Iterator[bytes]:
-        for start in range(at, end, RUN_BYTES):
-            yield self.read(start, min(RUN_BYTES, end - start))
+        for start in range(at, end, READ_BYTES):
+            yield self.read(start, min(READ_BYTES, end - start))
 
     def chunks(self, at: int) -> Iterator[Chunk]:
         """The intact chunks from ``at`` on, then the damage. Nobody else may read meanwhile."""
@@ -56,8 +56,8 @@ class DamagedFile:
             self._stream.seek(at)
             source = Source(self._stream, self._url, at, end, first_read=_FIRST_READ)
             try:
-                for job in split(source, self.dialect, self._detected):
-                    chunk = job.decode()
+                for pending in split(source, self.dialect, self._detected):
+                    chunk = pending.decode()
                     self._usual = DIALECTS[chunk.dialect]
                     yield chunk
                     at += chunk.size
@@ -128,7 +128,7 @@ class DamagedFile:
     def _headers(self, at: int, end: int) -> Iterator[int]:
         size = _FIRST_READ
         while at < end:
-            size = min(2 * size, RUN_BYTES, end - at)
+            size = min(2 * size, READ_BYTES, end - at)
             block, found = self.read(at, size + HEAD_BYTES), -1
             while 0 <= (found := self.dialect.find_header(block, found + 1)) < size:
                 yield at + found

@@ -29,6 +29,7 @@ from tensorfmt.recordio.compression import (
     snappy_bound,
 )
 from tensorfmt.recordio.dialect import Scratch
+from tensorfmt.recordio.records import byte_view
 
 _OPENING = b"\xff\x06\0\0sNaPpY"
 _FIRST = len(_OPENING)
@@ -173,7 +174,8 @@ def _packer(body: Array, room: Array) -> Callable[[Array, Array, int], Array] | 
 
 
 def _pack(body: Array, scratch: Scratch) -> Array:
-    body, stored = read_only(body), scratch.take(snappy_bound(len(body)))
+    body = byte_view(body)
+    stored = scratch.take(snappy_bound(len(body)))
     pack = _packer(body, stored)
     stored[:_FIRST] = np.frombuffer(_OPENING, np.uint8)
     if not pack:
@@ -182,6 +184,7 @@ def _pack(body: Array, scratch: Scratch) -> Array:
 
 
 def _unpack(stored: Array) -> Array:
+    stored = byte_view(stored)
     size, all_stored, all_data = _survey(stored)
     if size < 0 or stored[:_FIRST].tobytes() != _OPENING:
         raise BadBodyError("its frames are malformed")

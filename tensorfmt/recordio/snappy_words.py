@@ -53,7 +53,7 @@ def _find_distances(plain: Array, seen: Array, distances: Array) -> None:
 
 @bare_inline
 def _find_ends(distances: Array, count: int, ends: Array) -> None:
-    """``ends[i + 1]`` is where the run of equal distances that holds word ``i`` ends."""
+    """``ends[i + 1]`` is where the stretch of equal distances that holds word ``i`` ends."""
     end, later = count, -1
     for i in range(count, 0, -1):
         distance = Int(distances[u64(i - 1)])

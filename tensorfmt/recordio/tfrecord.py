@@ -11,26 +11,28 @@ Gzip and zlib compress the whole file as one stream.
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.kernels.intrinsics import copy, load_i64, load_u32, read_only, store_u32
+from tensorfmt.kernels.intrinsics import copy, load_i64, load_u32, store_u32
 from tensorfmt.kernels.jit import inline, kernel
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.checksums import crc32c_between, crc32c_of_word, length_with, masked
 from tensorfmt.recordio.dialect import Claim, Encoded, Scratch
-from tensorfmt.recordio.framed import FIRST_FAULT, TOO_LONG, WANTS_MORE, Framed
-from tensorfmt.recordio.records import PREFIX
+from tensorfmt.recordio.framed import FIRST_DAMAGE, TOO_LONG, WANTS_MORE, Framed, too_few_records
+from tensorfmt.recordio.records import PREFIX, byte_view
 
 _HEADER, _FOOTER = 12, 4
-_BAD_LENGTH, _BAD_DATA = range(FIRST_FAULT, FIRST_FAULT + 2)
-_FAULTS = {
+_BAD_LENGTH, _BAD_DATA = range(FIRST_DAMAGE, FIRST_DAMAGE + 2)
+_CAUSES = {
     _BAD_LENGTH: "a record's length fails its checksum",
     _BAD_DATA: "a record's data fails its checksum",
 }
 
 
 @kernel
-def _frame(body: Array, out: Array, starts: Array) -> None:
+def _frame(body: Array, out: Array, starts: Array) -> int:
     at = to = 0
     for i in range(len(starts)):
+        if at + PREFIX > len(body) or at + PREFIX + load_u32(body, at) > len(body):
+            return -1
         starts[i], size = to, load_u32(body, at)
         at += PREFIX
         store_u32(out, to, size)
@@ -39,6 +41,7 @@ def _frame(body: Array, out: Array, starts: Array) -> None:
         copy(out, to + _HEADER, body, at, size)
         store_u32(out, to + _HEADER + size, masked(crc32c_between(body, at, at + size, 0)))
         at, to = at + size, to + _HEADER + size + _FOOTER
+    return to
 
 
 @inline
@@ -87,22 +90,23 @@ class TFRecord(Framed):
     compressions = ("none", "gzip", "zlib")
     compresses_whole_file = True
     header_bytes = _HEADER
-    bad_rows = _FAULTS
+    causes = _CAUSES
 
     def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
+        body, starts = byte_view(body), np.empty(count, np.int64)
         out = scratch.take(len(body) + (_HEADER + _FOOTER - PREFIX) * count)
-        starts = np.empty(count, np.int64)
-        _frame(read_only(body), out, starts)
-        return Encoded((out.data,), starts)
+        if (size := _frame(body, out, starts)) < 0:
+            raise too_few_records(count)
+        return Encoded((out[:size].data,), starts)
 
-    def scan(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
+    def _find_records(self, block: Array, starts: Array, offsets: Array) -> tuple[int, int, int]:
         return _scan(block, starts, offsets)
 
-    def gather(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
+    def _copy_records(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
         _gather(block, starts, offsets, data)
 
     def find_header(self, block: bytes, start: int) -> int:
-        return _find_header(np.frombuffer(block, np.uint8), start)
+        return _find_header(byte_view(block), min(max(start, 0), len(block)))
 
     def claim(self, head: bytes) -> Claim | None:
         size = int.from_bytes(head[:8], "little")

@@ -69,7 +69,7 @@ class Writer:
                 return
             self._write_waiting()
             for block in _blocks(records):
-                self._chunks.write(block, reused=block is records)
+                self._chunks.write(block)
 
     def close(self) -> None:
         """Publish the file."""
@@ -97,7 +97,7 @@ class Writer:
 
     def _write_waiting(self) -> None:
         if self._waiting:
-            self._chunks.write(Records.of(self._waiting), reused=False)
+            self._chunks.write(Records.of(self._waiting))
         self._waiting, self._room = [], _BLOCK_BYTES
 
     @contextmanager
@@ -128,7 +128,8 @@ def _blocks(records: Sequence[bytes] | pa.Array | pa.ChunkedArray | Records) -> 
     elif isinstance(records, pa.Array):
         for first in range(0, len(records) or 1, _ARROW_RECORDS):
             values, bounds = binary_buffers(records.slice(first, _ARROW_RECORDS))
-            cuts = np.searchsorted(bounds, np.arange(bounds[0], bounds[-1], _BLOCK_BYTES))
+            ends = np.clip(bounds[[0, -1]], 0, len(values)).tolist()
+            cuts = np.searchsorted(bounds, np.arange(*ends, _BLOCK_BYTES, bounds.dtype))
             for start, stop in pairwise(sorted({0, *cuts.tolist(), len(bounds) - 1})):
                 yield Records.from_bounds(values, bounds[start : stop + 1])
     else:

@@ -1,4 +1,8 @@
-"""Paddle's slot header and batch, the provider, its buffers and enums."""
+"""Paddle's slot header and batch, the provider, its buffers and enums.
+
+``scan`` checks encoded batches and ``checks`` Arrow rows. ``parts`` is the one encoder and decoder:
+``batch`` uses it for a single batch, and ``packing`` and ``unpacking`` for Arrow columns.
+"""
 
 from tensorfmt.slots.batch import (
     END_MARKER,

@@ -112,6 +112,8 @@ class PaddleBuf:
     def reset(self, memory: Any) -> None:
         """Borrow anything that exposes contiguous memory."""
         try:
+            if memoryview(memory).format == "O":  # writing to pointers would crash the process
+                raise TypeError
             self._memory, self._owned = np.frombuffer(memory, np.uint8), False
         except (TypeError, ValueError, BufferError):
             raise _unsupported("only contiguous memory can be borrowed", "Copy it first") from None

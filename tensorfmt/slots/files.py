@@ -27,12 +27,12 @@ def _header_in(chunk: Chunk | None, url: str) -> Header:
         raise DamagedError(failure.cause, path=url, offset=0, remedy=remedy) from None
 
 
-class Opened(NamedTuple):
+class HeaderAndChunks(NamedTuple):
     header: Header
     chunks: Iterator[Chunk]  # of batches only
 
 
-def split_header(chunks: Iterable[Chunk], url: str) -> Opened:
+def split_header(chunks: Iterable[Chunk], url: str) -> HeaderAndChunks:
     def batches() -> Iterator[Chunk]:
         if first and len(first.records) > 1:
             yield first._replace(records=first.records[1:])
@@ -40,7 +40,7 @@ def split_header(chunks: Iterable[Chunk], url: str) -> Opened:
 
     rest = iter(chunks)
     first = next(rest, None)
-    return Opened(_header_in(first, url), batches())
+    return HeaderAndChunks(_header_in(first, url), batches())
 
 
 @contextmanager

@@ -5,7 +5,8 @@ slot count, sequence flag (only 1 means sequences), then a type and a dim for ea
 
 import struct
 from enum import IntEnum
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from tensorfmt.errors import DamagedError, DataError, UsageError
 from tensorfmt.storage import Bytes
@@ -73,3 +74,13 @@ def encode_header(header: Header) -> bytes:
         cause = failure.cause if isinstance(failure, DataError) else "a word is not an int32"
         raise UsageError(cause, place="slot header", remedy="Correct the header") from None
     return data
+
+
+def checked_header(header: Header) -> Header:
+    """A header that a caller may have made by hand, as ``decode_header`` would give it."""
+    return _checked(tuple(map(tuple, header.slots)), header.sequence_flag)
+
+
+@lru_cache(maxsize=16)
+def _checked(slots: tuple[tuple[Any, ...], ...], sequence_flag: int) -> Header:
+    return decode_header(encode_header(Header(tuple(Slot(*slot) for slot in slots), sequence_flag)))

@@ -1,6 +1,7 @@
 """Paddle's data provider protocol, served from batch files."""
 
 from collections.abc import Iterator
+from operator import index
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +12,8 @@ from tensorfmt.errors import DataError, UsageError
 from tensorfmt.parallel import cached
 from tensorfmt.slots.batch import END_MARKER
 from tensorfmt.slots.files import BatchFile
-from tensorfmt.slots.header import encode_header
+from tensorfmt.slots.header import Header, encode_header
 from tensorfmt.slots.packing import pack
-from tensorfmt.slots.samples import take_apart
 
 
 class SlotProvider:
@@ -23,8 +23,8 @@ class SlotProvider:
     ``window`` bytes of them. ``seed`` is for callers, such as Paddle, that give ``shuffle`` none.
     """
 
-    _held: pa.RecordBatch  # the rest of the last run
-    _runs: Iterator[pa.RecordBatch] | None
+    _held: pa.RecordBatch  # rows that were read but not yet served
+    _unread: Iterator[pa.RecordBatch] | None
 
     def __init__(
         self, *batch_files: storage.Location, seed: int | None = None, window: int = 64 << 20
@@ -34,7 +34,7 @@ class SlotProvider:
         found = [match.file for path in batch_files for match in storage.find(str(path))]
         self._files = [BatchFile(storage.Input(file)) for file in found]
         model = next((f for f in self._files if f.outline.nested is not None), self._files[0])
-        self.header, self._schema = model.outline.header, model.outline.schema
+        self._header, self._schema = model.outline.header, model.outline.schema
         for file in self._files:
             header, nested, *_ = file.outline
             if header != self.header or nested not in (None, model.outline.nested):
@@ -44,28 +44,32 @@ class SlotProvider:
         self._pass: int | None = None  # how many shuffles came before this one, with this seed
         self.reset()
 
+    @property
+    def header(self) -> Header:
+        return self._header
+
     def getHeader(self) -> bytes:
         return encode_header(self.header)
 
     def getNextBatch(self, size: int) -> bytes:
         """The next ``size`` rows, fewer only at the end, and after that the end marker."""
-        if size < 1:
+        if (size := index(size)) < 1:
             raise UsageError(f"a batch cannot have {size} rows", remedy="Ask for 1 or more")
-        if self._runs is None:
+        if self._unread is None:
             raise UsageError("an earlier call failed", remedy="Call reset() to start again")
-        runs, self._runs = self._runs, None  # a failed generator would pass for the end
+        unread, self._unread = self._unread, None  # a failed generator would pass for the end
         held = [self._held]
         count = len(self._held)
-        while count < size and (run := next(runs, None)) is not None:
-            held.append(run)
-            count += len(run)
+        while count < size and (more := next(unread, None)) is not None:
+            held.append(more)
+            count += len(more)
         count = min(count, size)
         from_last = count - sum(map(len, held[:-1]))
         rows, self._held = held[-1].slice(0, from_last), held[-1].slice(from_last)
         if count > from_last:
             rows = pa.concat_batches([*held[:-1], rows])
-        batch = self._encode(rows) if count else END_MARKER
-        self._runs = runs
+        batch = pack(self.header, rows, len(rows)).record(0).tobytes() if count else END_MARKER
+        self._unread = unread
         return batch
 
     def shuffle(self, seed: int | None = None) -> None:
@@ -82,14 +86,11 @@ class SlotProvider:
         """Start again, in the same order."""
         self._held = no_rows(self._schema)
         if self._seed is None or self._pass is None:
-            self._runs = (f.rows(chunk, self._schema) for f in self._files for chunk in f.chunks())
+            self._unread = (
+                f.rows(chunk, self._schema) for f in self._files for chunk in f.chunks()
+            )
         else:
-            self._runs = self._shuffled(np.random.PCG64([self._pass, self._seed]))
-
-    def _encode(self, rows: pa.RecordBatch) -> bytes:
-        slots = zip(rows.columns, self.header.slots, strict=True)
-        parts = [take_apart(column, slot.type) for column, slot in slots]
-        return pack(self.header, parts, len(rows), 1).record(0).tobytes()
+            self._unread = self._shuffled(np.random.PCG64([self._pass, self._seed]))
 
     @cached
     def _places(self) -> list[tuple[BatchFile, int, int]]:

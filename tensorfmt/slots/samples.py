@@ -1,6 +1,5 @@
-"""How an Arrow column lies in a slot: lists around samples, and what one sample is."""
+"""Which column types each kind of slot takes, and a column's lists as sequences of samples."""
 
-import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -8,12 +7,14 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.columns.nesting import Nesting
+from tensorfmt.errors import UsageError
 from tensorfmt.slots.header import SlotType
 
-# Lists of lists: int32 offsets from 0 with the closing one, or the length that all of them have.
+# One level of lists: their offsets from 0 with the closing one, or the length that all have.
 Level: TypeAlias = Array | int
 
-TAKES = {
+_TAKES = {
     SlotType.DENSE: "real numbers or tensors of them",
     SlotType.SPARSE: "integers, or tensors or lists of them",
     SlotType.SPARSE_VALUE: "sparse values",
@@ -30,62 +31,73 @@ class SlotForm(NamedTuple):
 
 
 class SlotValues(NamedTuple):
-    """A column taken apart. ``ids`` and ``values`` are flat and in their own dtypes."""
+    """A column as a slot sees it. ``ids`` and ``values`` are flat, and in their own dtypes."""
 
-    levels: list[Level]  # outermost first; in a sparse slot the last one holds a sample's ids
+    nesting: Nesting
+    sequences: list[Level]  # none, the sequences, or those and their sub-sequences
+    id_lists: Level | None = None  # in a sparse slot, each sample's ids
     ids: Array | None = None
     values: Array | None = None
-    strings: pa.Array | None = None
+
+
+def _holds(nesting: Nesting, slot: SlotType) -> bool:
+    if nesting.sizes is not None or nesting.sparse != (slot == SlotType.SPARSE_VALUE):
+        return False
+    if slot == SlotType.STRING:
+        return columns.is_text(nesting.items.type)
+    if (layout := columns.fixed_layout(nesting.items.type)) is None or layout[0].kind == "c":
+        return False
+    if nesting.ids is not None:
+        return pa.types.is_integer(nesting.ids.type) and not nesting.shape
+    if slot == SlotType.DENSE:
+        return nesting.width > 0
+    is_vector = nesting.width == 1 or len(nesting.shape) == 1
+    return layout[0].kind in "biu" and (slot == SlotType.SPARSE or is_vector)
+
+
+def slot_values(nesting: Nesting, slot: SlotType) -> SlotValues:
+    """Nothing is copied. The slot must take the column's type."""
+    levels: list[Level] = [*nesting.levels]
+    if slot == SlotType.STRING:
+        return SlotValues(nesting, [*levels, *nesting.shape])
+    numbers = columns.to_numpy(nesting.items)
+    if slot == SlotType.DENSE:
+        return SlotValues(nesting, levels, values=numbers)
+    if slot == SlotType.SPARSE_VALUE:
+        return SlotValues(nesting, levels[:-1], levels[-1], columns.to_numpy(nesting.ids), numbers)
+    if slot == SlotType.INDEX:
+        return SlotValues(nesting, levels + [nesting.width] * (nesting.width != 1), ids=numbers)
+    if nesting.shape or not levels:
+        return SlotValues(nesting, levels, nesting.width, numbers)
+    return SlotValues(nesting, levels[:-1], levels[-1], numbers)
 
 
 def form_of(type_: pa.DataType, slot: SlotType) -> SlotForm | None:
     """None if a slot of this type cannot hold such a column at any depth."""
-    depth = 0
-    while pa.types.is_list(type_) or pa.types.is_fixed_size_list(type_):
-        if columns.is_sparse(type_):
-            ids, values = (part.type for part in type_.value_type)
-            fits = pa.types.is_integer(ids) and form_of(values, SlotType.DENSE) == SlotForm(0, 1)
-            fits = fits and not isinstance(values, pa.FixedShapeTensorType)
-            return SlotForm(depth, 1) if fits and slot == SlotType.SPARSE_VALUE else None
-        depth, type_ = depth + 1, type_.value_type
-    if slot == SlotType.STRING:
-        return SlotForm(depth, 1) if columns.is_text(type_) else None
-    if (layout := columns.fixed_layout(type_)) is None:
+    if not _holds(nesting := Nesting(pa.nulls(0, type_)), slot):
         return None
-    dtype, shape = layout
-    width = math.prod(shape)
-    if slot == SlotType.DENSE:
-        return SlotForm(depth, width) if dtype.kind != "c" and width else None
-    if dtype.kind not in "biu" or slot == SlotType.SPARSE_VALUE:
-        return None
-    if slot == SlotType.SPARSE:
-        return SlotForm(depth if shape else max(depth - 1, 0), 1)
-    return SlotForm(depth + (width != 1), 1) if width == 1 or len(shape) == 1 else None
+    depth = len(slot_values(nesting, slot).sequences)
+    return SlotForm(depth, nesting.width if slot == SlotType.DENSE else 1)
 
 
-def take_apart(column: pa.Array, slot: SlotType) -> SlotValues:
-    """Nothing is copied. The column's type must have a form in this slot."""
-    levels: list[Level] = []
-    while True:
-        if isinstance(column, pa.ListArray):
-            offsets, column = columns.unnest(column)
-            levels.append(offsets)
-        elif isinstance(column, pa.FixedSizeListArray):
-            levels.append(column.type.list_size)
-            column = columns.cells(column)
-        else:
-            break
-    if slot == SlotType.STRING:
-        return SlotValues(levels, strings=column)
-    if slot == SlotType.SPARSE_VALUE:
-        return SlotValues(levels, *(columns.to_numpy(column.field(part)) for part in (0, 1)))
-    numbers = columns.to_numpy(column)
-    if slot == SlotType.DENSE:
-        return SlotValues(levels, values=numbers.reshape(-1))
-    width = math.prod(numbers.shape[1:])
-    if (numbers.ndim > 1 or not levels) if slot == SlotType.SPARSE else width != 1:
-        levels.append(width)
-    return SlotValues(levels, ids=numbers.reshape(-1))
+def checked_form(field: pa.Field, slot: SlotType, dim: int | None, earlier: int = 2) -> SlotForm:
+    """A field's form, if the slot can hold it. ``earlier`` is the previous field's depth."""
+    form = form_of(field.type, slot)
+    if form is None:
+        cause = f"{slot.kind} slots take {_TAKES[slot]}, not {field.type}"
+        remedy = "Choose another kind of slot, or another dtype"
+    elif form.depth > 2:
+        cause = f"it has {form.depth} levels of sequences, and a slot has at most 2"
+        remedy = "Flatten a level"
+    elif form.depth == 2 > earlier:
+        cause = "fields with sub-sequences must come before all others"
+        remedy = "Move this field up"
+    elif slot == SlotType.DENSE and dim not in (None, form.width):
+        cause = f"dim is {dim}, but a sample has {form.width} values"
+        remedy = f"Make dim {form.width}"
+    else:
+        return form
+    raise UsageError(cause, place=field.name, remedy=remedy)
 
 
 def offsets_of(level: Level, count: int) -> Array:
@@ -103,16 +115,3 @@ def ids_outside(ids: Array, dim: int) -> Array | None:
     if int(ids.view(f"u{ids.itemsize}").max()) < min(dim, np.iinfo(ids.dtype).max + 1):
         return None
     return (ids < 0) | (ids >= dim)
-
-
-def unclear_rows(outer: Level, inner: Level, rows: int) -> Array:
-    """A mask of the rows whose sub-sequences the tables of start positions cannot express.
-
-    Each sequence needs a sub-sequence, and an empty last one would pass to the next sequence.
-    """
-    outer = offsets_of(outer, rows)
-    sizes = np.diff(outer)
-    unclear: Array = sizes == 0
-    several = sizes > 1
-    unclear[several] = np.diff(offsets_of(inner, int(outer[-1])))[outer[1:][several] - 1] == 0
-    return unclear

@@ -24,7 +24,7 @@ from tensorfmt.errors import DamagedError
 from tensorfmt.kernels.intrinsics import load_u32, read_only
 from tensorfmt.kernels.jit import inline, kernel
 from tensorfmt.recordio.records import PREFIX, Records
-from tensorfmt.slots.header import Header, SlotType
+from tensorfmt.slots.header import Header, SlotType, checked_header
 
 # A layout is indexed by batch, slot, one of these parts, and AT (a byte) or COUNT.
 SAMPLES, ENTRIES, SEQUENCES, SUBSEQUENCES = range(4)  # entries: sparse ids, or strings' bytes
@@ -154,7 +154,7 @@ class BadBatchError(DamagedError):
 
 @lru_cache(maxsize=16)
 def _slot_table(header: Header) -> Array:
-    return read_only(np.array(header.slots, np.int64).reshape(-1, 2))
+    return read_only(np.array(checked_header(header).slots, np.int64).reshape(-1, 2))
 
 
 def _checked(
@@ -187,5 +187,5 @@ def layout_of_records(header: Header, records: Records) -> Array:
 
 
 def count_rows(header: Header, records: Records) -> int:
-    """Run every check on these batches, and count their rows."""
+    """Check these batches, and count their rows."""
     return _checked(header, records.data, records.offsets, PREFIX, True, 1)[0]

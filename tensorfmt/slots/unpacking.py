@@ -1,4 +1,4 @@
-"""Many batches at once, from framed records to Arrow columns."""
+"""Many encoded batches at once to Arrow columns."""
 
 from collections.abc import Sequence
 
@@ -9,14 +9,11 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.kernels.runs import gather, starts_of
 from tensorfmt.recordio.records import Records
-from tensorfmt.slots.batch import strings_of
 from tensorfmt.slots.header import Header, Slot, SlotType
-from tensorfmt.slots.packing import BYTE, FLOAT, WORD
+from tensorfmt.slots.parts import FLOAT, TABLES, Part, PerBatch, SlotParts, decode_parts, strings_of
 from tensorfmt.slots.scan import (
-    AT,
     BY_SLOT,
     COUNT,
-    ENTRIES,
     SAMPLES,
     SEQUENCES,
     SUBSEQUENCES,
@@ -44,44 +41,36 @@ def schema_of(header: Header, nested: Sequence[bool]) -> pa.Schema:
     return pa.schema(fields)
 
 
-def _gather(data: Array, at: Array, counts: Array, dtype: DType = WORD) -> Array:
-    return gather(data, at, counts * dtype.itemsize)[1].view(dtype)
+def _offsets(starts: Part, totals: PerBatch) -> Array:
+    """All batches' start positions as one table of offsets. ``totals`` are what they count."""
+    bases = starts_of(np.asarray(totals))
+    return np.append(starts.items + np.repeat(bases[:-1], starts.counts), bases[-1])
 
 
-def _offsets(data: Array, part: Array, totals: Array) -> Array:
-    """The batches' tables as one, with the closing position. ``totals`` are what they index."""
-    bases = starts_of(totals)
-    starts = _gather(data, part[:, AT], part[:, COUNT]) + np.repeat(bases[:-1], part[:, COUNT])
-    return np.append(starts, bases[-1])
-
-
-def _samples(slot: Slot, data: Array, layout: Array) -> pa.Array:
-    first, counts = layout[:, SAMPLES].T
-    at, entries = layout[:, ENTRIES].T
+def _samples(slot: Slot, parts: SlotParts) -> pa.Array:
     if slot.type == SlotType.DENSE:
-        values = _gather(data, first, counts * slot.dim, FLOAT)
-        return columns.from_numpy(values.reshape(-1, slot.dim))
+        return columns.from_numpy(parts["values"].items.reshape(-1, slot.dim))
     if slot.type == SlotType.STRING:
-        return strings_of(_gather(data, at, entries, BYTE), int(counts.sum()))
-    items = columns.from_numpy(_gather(data, at, entries))
+        return strings_of(parts["strings"])
+    items = columns.from_numpy(parts["ids"].items)
     if slot.type == SlotType.INDEX:
         return items
     if slot.type == SlotType.SPARSE_VALUE:
-        values = _gather(data, at + 4 * entries + 4, entries, FLOAT)
-        items = pa.StructArray.from_arrays([items, columns.from_numpy(values)], ["id", "value"])
-    return columns.nest(_offsets(data, layout[:, SAMPLES], entries), items)
+        values = columns.from_numpy(parts["values"].items)
+        items = pa.StructArray.from_arrays([items, values], ["id", "value"])
+    return columns.nest(_offsets(parts["row_starts"], parts["ids"].counts), items)
 
 
-def _column(slot: Slot, data: Array, layout: Array, sequences: bool, nested: bool) -> pa.Array:
-    column, totals = _samples(slot, data, layout), layout[:, SAMPLES, COUNT]
-    if not sequences:
+def _column(slot: Slot, parts: SlotParts, samples: Array) -> pa.Array:
+    """``samples`` is their number in each batch."""
+    column, tables = _samples(slot, parts), [parts[name] for name in TABLES if name in parts]
+    if tables:
+        column = columns.nest(_offsets(tables[-1], samples), column)
+    if len(tables) < 2:
         return column
-    if not nested:
-        return columns.nest(_offsets(data, layout[:, SEQUENCES], totals), column)
-    column = columns.nest(_offsets(data, layout[:, SUBSEQUENCES], totals), column)
     # The k-th sequence that starts at a position owns the k-th sub-sequence that starts there.
     # A gap between the batches keeps one's end apart from the next one's start.
-    outer, inner = (_offsets(data, layout[:, p], totals + 1) for p in (SEQUENCES, SUBSEQUENCES))
+    outer, inner = (_offsets(table, samples + 1) for table in tables)
     earlier = np.arange(len(outer)) - np.searchsorted(outer, outer)
     return columns.nest(np.searchsorted(inner, outer) + earlier, column)
 
@@ -105,7 +94,14 @@ def unpack(header: Header, records: Records, nested: Sequence[bool]) -> list[pa.
             batch, slot = unlike[0].tolist()
             cause = f"slot {slot} has sub-sequences in some batches and none in others"
             raise BadBatchError.of(batch, cause, 0, BY_SLOT)
-    return [
-        _column(slot, records.data, layout[:, number], header.has_sequences, nested[number])
-        for number, slot in enumerate(header.slots)
-    ]
+
+    def read(at: Array, counts: Array, dtype: DType) -> Array:
+        return gather(records.data, at, counts * dtype.itemsize)[1].view(dtype)
+
+    arrays = []
+    for slot, is_nested, places in zip(
+        header.slots, nested, np.moveaxis(layout, 0, -1), strict=True
+    ):
+        parts = decode_parts(slot, header.has_sequences + is_nested, places, read)
+        arrays.append(_column(slot, parts, places[SAMPLES, COUNT]))
+    return arrays

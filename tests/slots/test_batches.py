@@ -150,7 +150,14 @@ def test_from_arrow_never_changes_a_value():
     index, dense = (Header((Slot(type_, 4),)) for type_ in (SlotType.INDEX, SlotType.DENSE))
     with pytest.raises(DataError, match="outside dim"):
         slots.from_arrow(index, columns.batch_of({"y": pa.array([2**32])}))
-    with pytest.raises(DataError, match="float64"):
-        slots.from_arrow(dense, columns.batch_of({"x": columns.from_numpy(np.ones((1, 4)))}))
+    with pytest.raises(DataError, match=r"cannot hold 0\.1 exactly"):
+        slots.from_arrow(dense, columns.batch_of({"x": columns.from_numpy(np.full((1, 4), 0.1))}))
     with pytest.raises(UsageError, match="dim"):
         slots.from_arrow(dense, columns.batch_of({"x": pa.array([1], pa.float32())}))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float64"])
+def test_from_arrow_takes_the_values_that_a_file_takes(dtype):
+    rows = columns.batch_of({"x": columns.from_numpy(np.array([[1, 2**24]], dtype))})
+    batch = slots.from_arrow(Header((Slot(SlotType.DENSE, 2),)), rows)
+    assert batch.slots[0].values.tolist() == [[1, 2**24]]

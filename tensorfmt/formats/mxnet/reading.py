@@ -185,4 +185,4 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
         return found
 
 
-FORMAT = Format(MXNetReader, ReadOptions, writing.write, writing.WriteOptions)
+FORMAT = Format(MXNetReader, ReadOptions, writing.write, writing.WriteOptions, joins_columns=True)

@@ -40,11 +40,11 @@ def _check(field: pa.Field, role: str) -> None:
         fits = role == "payload" and not (form.lists or form.shape)
     if not fits:
         cause = f"a record's {role} cannot be {describe(field.type)}"
-        remedy = "Choose other columns with --column, or write tfrecord or recordio"
+        remedy = "Choose other columns with `columns=[...]`, or write tfrecord or recordio"
         raise DataError(cause, place=f"column {field.name!r}", remedy=remedy)
 
 
-def _roles(schema: pa.Schema, stated: str | None) -> _Roles:
+def roles_of(schema: pa.Schema, stated: str | None) -> _Roles:
     check_names(schema.names)
     ids = [f.name for f in schema if f.name in ("id", "id2") and pa.types.is_integer(f.type)]
     ids = [name for name in ids if name != stated]
@@ -52,7 +52,7 @@ def _roles(schema: pa.Schema, stated: str | None) -> _Roles:
     rest = [name for name in schema.names if name != label and name not in ids]
     if len(rest) > 1:
         cause = f"a record has one payload, but {', '.join(rest[:8])} are not label, id or id2"
-        remedy = "Name the label with --write label=NAME, and choose the columns with --column"
+        remedy = 'Name the label with `write={"label": ...}`, and the rest with `columns=[...]`'
         raise UsageError(cause, remedy=remedy)
     roles = _Roles(label, ids, rest[0] if rest else None)
     for role, name in (("label", roles.label), ("payload", roles.payload)):
@@ -101,7 +101,7 @@ class _IndexWriter:
 
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
-    encode = None if is_raw(rows.schema) else partial(_encode, _roles(rows.schema, options.label))
+    encode = None if is_raw(rows.schema) else partial(_encode, roles_of(rows.schema, options.label))
     index = _IndexWriter(target.beside(index_url(target.url))) if options.index else None
     if not index:
         target.without(index_url(target.url))

@@ -20,7 +20,7 @@ from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats.samples import kernels as kernels
 from tensorfmt.formats.samples.fields import Cursor, Fixed, Misfit, field_codec
 from tensorfmt.formats.schema import describe, storable_forms
-from tensorfmt.recordio.records import PREFIX, Records
+from tensorfmt.recordio.records import PREFIX, Records, adopt_records, require_records
 
 
 class SampleCodec:
@@ -28,16 +28,19 @@ class SampleCodec:
 
     def __init__(self, schema: pa.Schema) -> None:
         self.schema, self._names, self._types = schema, schema.names, schema.types
-        forms = dict(zip(self._names, storable_forms(schema), strict=True))
-        self._fields = {f.name: field_codec(forms[f.name], f.nullable) for f in schema}
+        types = dict(zip(self._names, storable_forms(schema), strict=True))
+        self._fields = {f.name: field_codec(types[f.name], f.nullable) for f in schema}
         # Any bytes are a valid value of the other types.
-        self._checked = {name for name, form in forms.items() if form.dtype in ("bool", "string")}
+        self._checked = {name for name, parts in types.items() if parts.dtype in ("bool", "string")}
         self.least_bytes = sum(field.least_bytes for field in self._fields.values())
         is_fixed = all(isinstance(field, Fixed) for field in self._fields.values())
         self.record_bytes = self.least_bytes if is_fixed else None
 
     def encode(self, batch: pa.RecordBatch) -> Records:
         """One record for each row, in memory of their own."""
+        if not isinstance(batch, pa.RecordBatch):
+            cause = f"this takes a RecordBatch, not {type(batch).__name__}"
+            raise UsageError(cause, remedy="Encode each of a table's to_batches()")
         if batch.schema.types != self._types:
             given, wanted = (", ".join(map(describe, s.types)) for s in (batch.schema, self.schema))
             cause = f"the batch holds {given}, but the schema says {wanted}"
@@ -55,7 +58,7 @@ class SampleCodec:
         cursor = Cursor(frames, offsets[:-1], PREFIX, offsets[1:])
         for packing in packings:
             packing.put(cursor)
-        return Records(frames, offsets)
+        return adopt_records(frames, offsets)
 
     def decode(
         self,
@@ -92,8 +95,10 @@ class SampleCodec:
         rows: Array | None,
         first: int | None,
     ) -> dict[str, pa.Array]:
+        records = require_records(records)
         starts, ends = records.offsets[:-1], records.offsets[1:]
         if rows is not None:
+            rows = _row_numbers(rows, len(records))
             starts, ends = starts[rows], ends[rows]
         cursor, found, place = Cursor(records.data, starts, PREFIX, ends), {}, ""
         try:
@@ -131,6 +136,18 @@ class SampleCodec:
             size = cursor.ends[row] - cursor.at[row] - PREFIX
             needed = f"{'at least ' if self.record_bytes is None else ''}{self.least_bytes}"
             raise Misfit(f"it has {size} bytes, but its fields take {needed}", row)
+
+
+def _row_numbers(rows: Array, count: int) -> Array:
+    """Rows chosen by number or by a mask. NumPy raises an ``IndexError`` for one out of range."""
+    rows = np.asarray(rows)
+    if rows.shape == (count,) and rows.dtype == bool:
+        return np.flatnonzero(rows)
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise UsageError("`rows` is not one row of integers", remedy="Give the records' numbers")
+    if rows.dtype == np.uint64 and rows.max(initial=0) > count:  # it would wrap to a negative one
+        raise IndexError(f"there is no row {rows.max()} among {count:,}")
+    return rows.astype(np.intp, copy=False)
 
 
 def _frame_offsets(rows: int, sizes: Sequence[int | Array]) -> Array:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.columns.nesting import Nesting
 from tensorfmt.formats.samples import kernels as kernels
 from tensorfmt.formats.schema import TEXT_TYPES, TypeParts
 from tensorfmt.kernels.intrinsics import read_only
@@ -30,16 +31,14 @@ class Misfit(Exception):
         self.cause, self.row = cause, row
 
 
-def _bytes_of(column: pa.Array) -> Array:
-    _refuse_nulls(column)
-    if isinstance(column.type, pa.FixedShapeTensorType):
-        _refuse_nulls(columns.cells(column.storage))
-    return columns.to_numpy(column).reshape(-1).view(np.uint8)
+def _bytes_of(numbers: pa.Array) -> Array:
+    return columns.to_numpy(numbers).view(np.uint8)
 
 
-def _refuse_nulls(column: pa.Array) -> None:
-    if column.null_count:
+def _without_nulls(column: pa.Array) -> Nesting:
+    if (nesting := Nesting(column)).has_nulls:
         raise Misfit("only a whole value of a nullable field can be null")
+    return nesting
 
 
 class Cursor:
@@ -65,14 +64,14 @@ class Packing(NamedTuple):
 class Fixed:
     """A number or a fixed-shape tensor: its row-major bytes."""
 
-    def __init__(self, form: TypeParts) -> None:
-        self._type, self._cell_type = form.type(), TypeParts(form.dtype).type()
-        self._cells, self._is_bool = math.prod(form.shape), form.dtype == "bool"
-        self._storage_type = self._type.storage_type if form.shape else None
-        self.least_bytes = self._cells * columns.dtype_named(form.dtype).itemsize
+    def __init__(self, type_parts: TypeParts) -> None:
+        self._type, self._cell_type = type_parts.type(), TypeParts(type_parts.dtype).type()
+        self._cells, self._is_bool = math.prod(type_parts.shape), type_parts.dtype == "bool"
+        self._storage_type = self._type.storage_type if type_parts.shape else None
+        self.least_bytes = self._cells * columns.dtype_named(type_parts.dtype).itemsize
 
     def pack(self, column: pa.Array) -> Packing:
-        values, width = _bytes_of(column), self.least_bytes
+        values, width = _bytes_of(_without_nulls(column).items), self.least_bytes
 
         def put(cursor: Cursor) -> None:
             kernels.put_fixed(cursor.frames, cursor.at, cursor.shift, values, width)
@@ -114,36 +113,36 @@ class Fixed:
 class Ragged:
     """Lists, text, sparse values and tensors with varying axes: counts, then what they count."""
 
-    def __init__(self, form: TypeParts) -> None:
-        self._form, self._value_type = form, form._replace(lists=0).type()
-        self._is_text = form.dtype in TEXT_TYPES
+    def __init__(self, type_parts: TypeParts) -> None:
+        self._type_parts, self._value_type = type_parts, type_parts._replace(lists=0).type()
+        self._is_text = type_parts.dtype in TEXT_TYPES
         cells = axes = 0
-        unit, run_level = 1, form.lists
+        unit, leaf_level = 1, type_parts.lists
         if self._is_text:
-            cells = form.shape[0] if form.shape else 0
-            run_level += bool(cells)
+            cells = type_parts.shape[0] if type_parts.shape else 0
+            leaf_level += bool(cells)
             items = [TypeParts("uint8")]
-        elif form.sparse_ids:
-            items = [TypeParts(form.sparse_ids), TypeParts(form.dtype)]
-        elif axes := form.shape.count(-1):
-            unit = abs(math.prod(form.shape))
-            items = [TypeParts(form.dtype)]
+        elif type_parts.sparse_ids:
+            items = [TypeParts(type_parts.sparse_ids), TypeParts(type_parts.dtype)]
+        elif axes := type_parts.shape.count(-1):
+            unit = abs(math.prod(type_parts.shape))
+            items = [TypeParts(type_parts.dtype)]
         else:
-            run_level -= 1
-            items = [form._replace(lists=0)]
+            leaf_level -= 1
+            items = [type_parts._replace(lists=0)]
         self._items = [Fixed(item) for item in items]
         width, second_width, *_ = [item.least_bytes for item in self._items] + [0]
-        self._walk = kernels.Walk(run_level, cells, axes, unit, width, second_width)
-        self.least_bytes = 4 * (1 if form.lists else cells or axes or 1)
+        self._walk = kernels.Walk(leaf_level, cells, axes, unit, width, second_width)
+        self.least_bytes = 4 * (1 if type_parts.lists else cells or axes or 1)
 
     def pack(self, column: pa.Array) -> Packing:
         walk = self._walk
-        levels, sizes, items = self._take_apart(column)
+        levels, sizes, items = self._buffers(_without_nulls(column))
         below = np.arange(len(column) + 1)  # how many of a level's values lie before each row
         before = np.zeros(len(column) + 1, np.int64)
         for level, offsets in enumerate(levels):
-            if not (walk.cells and level == walk.run_level - 1):
-                before += below * (4 * (walk.axes if walk.axes and level == walk.run_level else 1))
+            if not (walk.cells and level == walk.leaf_level - 1):
+                before += below * (4 * (walk.axes if walk.axes and level == walk.leaf_level else 1))
             below = (offsets[below] if level else offsets).astype(np.int64)
         before += below * (walk.width + walk.second_width)
 
@@ -158,36 +157,32 @@ class Ragged:
 
         return Packing(np.diff(before), put)
 
-    def _take_apart(self, column: pa.Array) -> tuple[list[Array], Array, list[Array]]:
-        """Each level's offsets from 0, the sizes of varying axes, and the items' bytes."""
-        walk, sizes = self._walk, read_only(_NO_BYTES)
-        levels: list[Array] = []
-        while not columns.is_text(column.type) and len(levels) <= walk.run_level:
-            _refuse_nulls(column)
-            if pa.types.is_fixed_size_list(column.type):
-                offsets = np.arange(len(column) + 1, dtype=np.int32) * np.int32(walk.cells)
-                column = columns.cells(column)
-            elif isinstance(column.type, columns.VaryingTensor):
-                stated, data = column.storage.flatten()
-                sizes = _bytes_of(columns.cells(stated))
-                offsets, column = columns.unnest(data)
-                counts = sizes.view(np.uint32).reshape(-1, walk.axes).prod(1, np.float64)
-                if (counts * walk.unit != np.diff(offsets)).any():
-                    raise Misfit("a tensor's sizes disagree with its data")
-            else:
-                offsets, column = columns.unnest(column)
-            levels.append(offsets)
-        _refuse_nulls(column)
+    def check_offsets(self, column: pa.Array) -> None:
+        nesting = Nesting(column)
         if self._is_text:
-            offsets, data = columns.text_buffers(column)
-            return [*levels, offsets - offsets[0]], sizes, [data[offsets[0] :]]
-        parts = column.flatten() if self._form.sparse_ids else [column]
+            nesting.text_buffers()
+
+    def _buffers(self, nesting: Nesting) -> tuple[list[Array], Array, list[Array]]:
+        """Each level's offsets, the sizes of varying axes, and the items' bytes."""
+        walk, levels, sizes = self._walk, nesting.levels, read_only(_NO_BYTES)
+        if self._is_text:
+            offsets, data = nesting.text_buffers()
+            cells = (
+                [np.arange(nesting.count + 1, dtype=np.int32) * walk.cells] if walk.cells else []
+            )
+            return [*levels, *cells, offsets], sizes, [data]
+        if nesting.sizes is not None:
+            sizes = _bytes_of(nesting.sizes)
+            counts = sizes.view(np.uint32).reshape(-1, walk.axes).prod(1, np.float64)
+            if (counts * walk.unit != np.diff(levels[-1])).any():
+                raise Misfit("a tensor's sizes disagree with its data")
+        parts = [nesting.ids, nesting.items] if nesting.sparse else [nesting.items]
         return levels, sizes, [_bytes_of(part) for part in parts]
 
     def skip(self, cursor: Cursor) -> list[int]:
         """Walk past the field, checking every count. Returns each level's total."""
         at = cursor.positions()
-        totals = self._run(cursor, at, _NO_OUTPUTS)
+        totals = self._walk_records(cursor, at, _NO_OUTPUTS)
         if max(totals) > kernels.MOST_ITEMS:
             raise Misfit("the records hold more items than one batch can")
         cursor.move_to(at)
@@ -202,14 +197,14 @@ class Ragged:
         levels = np.split(offsets, firsts[1:])
         sizes = columns.empty(4 * walk.axes * lists[-1])
         items = [columns.empty(count * item.least_bytes) for item in self._items]
-        self._run(cursor, at, (offsets, firsts, sizes, items[0], items[-1]))
+        self._walk_records(cursor, at, (offsets, firsts, sizes, items[0], items[-1]))
         column = self._innermost(levels, sizes, items, count)
         while levels:
             column = columns.nest(levels.pop(), column)
         return column
 
-    def _run(self, cursor: Cursor, at: Array, arrays: _Outputs) -> list[int]:
-        totals, left = np.zeros((2, self._walk.run_level + 1), np.int64)
+    def _walk_records(self, cursor: Cursor, at: Array, arrays: _Outputs) -> list[int]:
+        totals, left = np.zeros((2, self._walk.leaf_level + 1), np.int64)
         row = kernels.take_ragged(cursor.frames, at, cursor.ends, self._walk, totals, *arrays, left)
         if row >= 0:
             raise Misfit(_CUT_SHORT, row)
@@ -220,7 +215,9 @@ class Ragged:
     ) -> pa.Array:
         """The values inside the lists. Levels that belong to a value are taken off ``levels``."""
         if self._is_text:
-            text = columns.from_text_buffers(levels.pop(), items[0], TEXT_TYPES[self._form.dtype])
+            text = columns.from_text_buffers(
+                levels.pop(), items[0], TEXT_TYPES[self._type_parts.dtype]
+            )
             try:
                 text.validate(full=True)
             except pa.ArrowInvalid:
@@ -230,7 +227,7 @@ class Ragged:
             levels.pop()
             return pa.FixedSizeListArray.from_arrays(text, self._walk.cells)
         parts = [item.column_of(data, count) for item, data in zip(self._items, items, strict=True)]
-        if self._form.sparse_ids:
+        if self._type_parts.sparse_ids:
             return pa.StructArray.from_arrays(parts, ["id", "value"])
         if not self._walk.axes:
             return parts[0]
@@ -250,6 +247,8 @@ class Nullable:
         self._value, self._presence = value, Fixed(TypeParts("bool"))
 
     def pack(self, column: pa.Array) -> Packing:
+        if column.null_count and isinstance(self._value, Ragged):
+            self._value.check_offsets(column)  # `filter` trusts them
         valid = column.is_valid()
         present, presence = columns.to_numpy(valid), self._presence.pack(valid)
         value = self._value.pack(column.filter(valid) if column.null_count else column)
@@ -300,7 +299,12 @@ def _firsts(lengths: list[int]) -> Array:
     return np.array([0, *accumulate(lengths[:-1])], np.int64)
 
 
-def field_codec(form: TypeParts, nullable: bool) -> Fixed | Ragged | Nullable:
-    is_ragged = form.lists or form.sparse_ids or form.dtype in TEXT_TYPES or -1 in form.shape
-    value = Ragged(form) if is_ragged else Fixed(form)
+def field_codec(type_parts: TypeParts, nullable: bool) -> Fixed | Ragged | Nullable:
+    is_ragged = (
+        type_parts.lists
+        or type_parts.sparse_ids
+        or type_parts.dtype in TEXT_TYPES
+        or -1 in type_parts.shape
+    )
+    value = Ragged(type_parts) if is_ragged else Fixed(type_parts)
     return Nullable(value) if nullable else value

@@ -1,8 +1,9 @@
 """The loops of the sample encoding. Each moves one field of every record in a block.
 
 ``at[row]`` is where the field starts in the frames, less ``shift``; ``ends[row]`` is where its
-record ends. A ragged field is levels of lists around runs, which are copied whole. All levels'
-Arrow offsets lie in one array, in which ``firsts[level]`` is where each level's begin.
+record ends. A ragged field is levels of lists around leaves, each of which is
+copied whole. All levels' Arrow offsets lie in one array, and ``firsts[level]`` is where each
+level's begin.
 """
 
 from typing import NamedTuple
@@ -17,12 +18,12 @@ MOST_ITEMS = (1 << 31) - 2  # what Arrow's 32-bit offsets can count
 class Walk(NamedTuple):
     """How a ragged field is laid out."""
 
-    run_level: int  # how many levels lie above the runs
-    cells: int  # the unstored count of the level just above the runs, or 0 if it is stored
-    axes: int  # how many sizes open a run; 0 stands for one count, which offsets give
-    unit: int  # a run's items are this times the product of its sizes
+    leaf_level: int  # how many levels lie above the leaves
+    cells: int  # the unstored count of the level just above the leaves, or 0 if it is stored
+    axes: int  # how many sizes open a leaf; 0 stands for one count, which offsets give
+    unit: int  # a leaf's items are this times the product of its sizes
     width: int  # bytes of an item
-    second_width: int  # bytes of an item of the array that follows in the run: sparse values
+    second_width: int  # bytes of an item of the array that follows in the leaf: sparse values
 
 
 @bare_inline
@@ -87,7 +88,7 @@ def put_ragged(
     left: Array,
 ) -> None:
     """Advances ``at``. ``firsts`` is used up as each level's cursor, and ``left`` is scratch."""
-    run_level, cells, axes, _, width, second_width = walk
+    leaf_level, cells, axes, _, width, second_width = walk
     next_sizes = 0
     for row in range(len(at)):
         here, level = at[row], 0
@@ -100,14 +101,14 @@ def put_ragged(
             start = offsets[firsts[level]]
             firsts[level] += 1
             count = offsets[firsts[level]] - start
-            if axes and level == run_level:
+            if axes and level == leaf_level:
                 copy(frames, here, sizes, next_sizes, 4 * axes)
                 here += 4 * axes
                 next_sizes += 4 * axes
-            elif not (cells and level == run_level - 1):
+            elif not (cells and level == leaf_level - 1):
                 store_u32(frames, here, count)
                 here += 4
-            if level < run_level:
+            if level < leaf_level:
                 level += 1
                 left[level] = count
             else:
@@ -137,7 +138,7 @@ def take_ragged(
     With empty ``offsets`` that is all; a second walk fills arrays sized from the totals.
     Returns the first row whose record ends inside the field, or -1.
     """
-    run_level, cells, axes, unit, width, second_width = walk
+    leaf_level, cells, axes, unit, width, second_width = walk
     next_sizes = 0
     filling = len(offsets) > 0
     for row in range(len(at)):
@@ -148,7 +149,7 @@ def take_ragged(
                 level -= 1
                 continue
             left[level] -= 1
-            if axes and level == run_level:
+            if axes and level == leaf_level:
                 if here + 4 * axes > end:
                     return row
                 count = unit
@@ -158,7 +159,7 @@ def take_ragged(
                     copy(sizes, next_sizes, frames, here, 4 * axes)
                     next_sizes += 4 * axes
                 here += 4 * axes
-            elif cells and level == run_level - 1:
+            elif cells and level == leaf_level - 1:
                 count = cells
             elif here + 4 > end:
                 return row
@@ -170,7 +171,7 @@ def take_ragged(
             if filling:
                 firsts[level] += 1
                 offsets[firsts[level]] = start + count
-            if level < run_level:
+            if level < leaf_level:
                 level += 1
                 left[level] = count
                 continue

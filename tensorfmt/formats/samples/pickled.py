@@ -37,7 +37,7 @@ def _is_pair(item: Any) -> bool:
     )
 
 
-def _form(value: Any, depth: int = 0) -> TypeParts:
+def _type_of(value: Any, depth: int = 0) -> TypeParts:
     if type(value) is int and value >= 1 << 63:
         return TypeParts("uint64")
     if dtype := _PYTHON_TYPES.get(type(value)):
@@ -49,16 +49,16 @@ def _form(value: Any, depth: int = 0) -> TypeParts:
     if depth >= limits.MAX_NESTING:
         raise ValueError(f"lists nest more than {limits.MAX_NESTING} deep")
     if value and all(map(_is_pair, value)):
-        return TypeParts(_common_form([pair[1] for pair in value], depth).dtype, sparse_ids="int64")
-    item = _common_form(value, depth)
+        return TypeParts(_common_type([pair[1] for pair in value], depth).dtype, sparse_ids="int64")
+    item = _common_type(value, depth)
     return item._replace(lists=item.lists + 1)
 
 
-def _common_form(items: Any, depth: int) -> TypeParts:
+def _common_type(items: Any, depth: int) -> TypeParts:
     if set(map(type, items)) == {float}:
         return TypeParts("float64")
     return reduce(
-        _merge, dict.fromkeys(_form(item, depth + 1) for item in items), TypeParts(_UNKNOWN)
+        _merge, dict.fromkeys(_type_of(item, depth + 1) for item in items), TypeParts(_UNKNOWN)
     )
 
 
@@ -69,7 +69,7 @@ def _merge(one: TypeParts, other: TypeParts) -> TypeParts:
     alike = one._replace(dtype=other.dtype, shape=other.shape) == other
     texts = {one.dtype, other.dtype} & {*TEXT_TYPES, _UNKNOWN}
     if not alike or len(one.shape) != len(other.shape) or (texts and one.dtype != other.dtype):
-        names = (describe(_settled(form).type()) for form in (one, other))
+        names = (describe(_settled(parts).type()) for parts in (one, other))
         raise ValueError("one column cannot hold both {} and {}".format(*names))
     if {one.dtype, other.dtype} == {"int64", "uint64"}:
         one = one._replace(dtype="uint64")
@@ -79,8 +79,8 @@ def _merge(one: TypeParts, other: TypeParts) -> TypeParts:
     return one._replace(shape=tuple(size if size == same else -1 for size, same in sizes))
 
 
-def _settled(form: TypeParts) -> TypeParts:
-    return form._replace(dtype=form.dtype or "int64")
+def _settled(parts: TypeParts) -> TypeParts:
+    return parts._replace(dtype=parts.dtype or "int64")
 
 
 def _numbers(values: Any, dtype: str) -> bytes:
@@ -100,20 +100,20 @@ def _words(*counts: int) -> bytes:
     return np.array(counts, "<u4").tobytes()
 
 
-def _pack(value: Any, form: TypeParts) -> bytes:
-    if form.lists:
-        item = form._replace(lists=form.lists - 1)
-        if item == TypeParts(form.dtype) and form.dtype not in TEXT_TYPES:
-            return _words(len(value)) + _numbers(value, form.dtype)
+def _pack(value: Any, parts: TypeParts) -> bytes:
+    if parts.lists:
+        item = parts._replace(lists=parts.lists - 1)
+        if item == TypeParts(parts.dtype) and parts.dtype not in TEXT_TYPES:
+            return _words(len(value)) + _numbers(value, parts.dtype)
         return _words(len(value)) + b"".join(_pack(part, item) for part in value)
-    if form.sparse_ids:
+    if parts.sparse_ids:
         ids, values = [pair[0] for pair in value], [pair[1] for pair in value]
-        return _words(len(value)) + _numbers(ids, form.sparse_ids) + _numbers(values, form.dtype)
-    if form.dtype in TEXT_TYPES:
+        return _words(len(value)) + _numbers(ids, parts.sparse_ids) + _numbers(values, parts.dtype)
+    if parts.dtype in TEXT_TYPES:
         text: bytes = value.encode() if isinstance(value, str) else value
         return _words(len(text)) + text
-    varying = [value.shape[axis] for axis, size in enumerate(form.shape) if size == -1]
-    return _words(*varying) + _numbers(value, form.dtype)
+    varying = [value.shape[axis] for axis, size in enumerate(parts.shape) if size == -1]
+    return _words(*varying) + _numbers(value, parts.dtype)
 
 
 class PickledLayout:
@@ -121,36 +121,36 @@ class PickledLayout:
 
     def __init__(self, samples: Iterable[Any], url: str) -> None:
         self._url, self._nullable = url, set[str]()
-        forms: dict[str, TypeParts] = {}
+        types: dict[str, TypeParts] = {}
         for number, sample in enumerate(samples):
             with self._explained(number):
                 fields = _fields(sample)
-                forms = forms if number else dict.fromkeys(fields, TypeParts(_UNKNOWN))
-                if fields.keys() != forms.keys():
+                types = types if number else dict.fromkeys(fields, TypeParts(_UNKNOWN))
+                if fields.keys() != types.keys():
                     raise ValueError("its fields are not those of the first sample")
                 for name, value in fields.items():
                     if value is None:
                         self._nullable.add(name)
                     else:
-                        forms[name] = _merge(forms[name], _form(value))
-        if not forms:
+                        types[name] = _merge(types[name], _type_of(value))
+        if not types:
             cause = "the file has no sample to take the columns from"
             raise DataError(cause, path=url, remedy="Leave the file out")
-        self._forms = {name: _settled(form) for name, form in forms.items()}
+        self._types = {name: _settled(parts) for name, parts in types.items()}
         self.schema = pa.schema(
-            pa.field(name, form.type(), name in self._nullable)
-            for name, form in self._forms.items()
+            pa.field(name, parts.type(), name in self._nullable)
+            for name, parts in self._types.items()
         )
 
     def record(self, sample: Any, number: int) -> bytes:
         """The sample in the layout of ``tensorfmt.formats.samples``."""
-        fields, parts = _fields(sample), []
+        fields, stored = _fields(sample), []
         with self._explained(number):
-            for name, form in self._forms.items():
+            for name, parts in self._types.items():
                 present = fields[name] is not None
-                parts.append(bytes([present]) if name in self._nullable else b"")
-                parts.append(_pack(fields[name], form) if present else b"")
-        return b"".join(parts)
+                stored.append(bytes([present]) if name in self._nullable else b"")
+                stored.append(_pack(fields[name], parts) if present else b"")
+        return b"".join(stored)
 
     @contextmanager
     def _explained(self, number: int) -> Iterator[None]:

@@ -16,28 +16,27 @@ import pyarrow as pa
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error, bad_rows_in
 from tensorfmt.columns.casts import cast
+from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.base import Format, Rows, Target
 from tensorfmt.formats.slot_specs import (
     SlotSpec,
-    dense_dim,
     field_for,
-    one_a_row,
     refuse_nullable,
+    slot_bad_rows,
     specs_for,
-    value_bad_rows,
     without_nulls,
 )
 from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.formats.token_text.multislot_reading import MultiSlotReader, check_multislot
-from tensorfmt.formats.token_text.reading import flat_numbers, refuse_unless_flat, steps_to_write
+from tensorfmt.formats.token_text.reading import flat_numbers, refuse_unless_flat, writing_bytes
 from tensorfmt.formats.token_text.slot_text import SlotTextOptions, padded
 from tensorfmt.settings import Settings
+from tensorfmt.slots.checks import one_a_row
 from tensorfmt.slots.header import SlotType
-from tensorfmt.slots.packing import FLOAT
-from tensorfmt.slots.samples import take_apart
-from tensorfmt.slots.tables import depth_in
+from tensorfmt.slots.parts import FLOAT
+from tensorfmt.slots.samples import checked_form
 from tensorfmt.storage import Sink
 
 __all__ = ["FORMAT", "check_multislot", "check_schema", "multislot_bad_rows", "write_multislot"]
@@ -81,9 +80,7 @@ def check_schema(
         field = field_for(schema, spec)
         refuse_nullable(field)
         refuse_unless_flat(field, "multislot")
-        depth_in(field, spec.type)
-        if spec.type == SlotType.DENSE:
-            dense_dim(field, spec)
+        checked_form(field, spec.type, spec.dim)
         if spec.name in padding and pa.types.is_list(field.type):
             _check_padding(field, spec, padding[spec.name], keep_zeros)
 
@@ -107,8 +104,8 @@ def _dropped_zeros(column: pa.Array, spec: SlotSpec, offsets: Array, values: Arr
 def multislot_bad_rows(
     column: pa.Array, spec: SlotSpec, padding: Padding, keep_zeros: bool = False
 ) -> list[BadRow]:
-    """At most one fault a row. The column's type must be one that ``check_schema`` accepts."""
-    bad_rows = value_bad_rows(column, take_apart(column, spec.type), spec)
+    """At most one finding a row. The column's type must be one that ``check_schema`` accepts."""
+    bad_rows = slot_bad_rows(column, spec)
     level, values = flat_numbers(column)
     if not isinstance(level, int):
         if spec.name not in padding:
@@ -151,20 +148,21 @@ def write_multislot(
     def likeness(spec: SlotSpec) -> object:
         return schema.field(spec.name).type, spec[1:], str(padding.get(spec.name))
 
-    runs = [list(run) for _, run in groupby(specs, likeness)]
+    groups = [list(group) for _, group in groupby(specs, likeness)]
     names, written = [spec.name for spec in specs], 0
-    for rows in steps_to_write((batch.select(names) for batch in batches), len(specs)):
+    batches = (batch.select(names) for batch in batches)
+    for rows in rebatched(batches, writing_bytes(len(specs)), copy=False):
         parts: list[Text | bytes] = []
-        for run in runs:
-            slots, spec = [rows.column(spec.name) for spec in run], run[0]
-            tall = pa.concat_arrays(slots) if len(run) > 1 else slots[0]
+        for group in groups:
+            slots, spec = [rows.column(spec.name) for spec in group], group[0]
+            tall = pa.concat_arrays(slots) if len(group) > 1 else slots[0]
             if bad_rows := multislot_bad_rows(tall, spec, padding, keep_zeros):
                 bad_row = min(bad_rows, key=lambda bad_row: bad_row.row % len(rows))
                 slot, row = divmod(bad_row.row, len(rows))
-                bad_row = bad_row._replace(row=row, column=run[slot].name)
+                bad_row = bad_row._replace(row=row, column=group[slot].name)
                 raise bad_row_error(bad_row, sink.url, written + row, None)
             spelled = _spelled(tall, spec, padding.get(spec.name))
-            parts += [side_by_side(spelled, len(tall))] if len(run) > 1 else spelled
+            parts += [side_by_side(spelled, len(tall))] if len(group) > 1 else spelled
         sink.write(lines_of(parts, len(rows)))
         written += len(rows)
     return written
@@ -184,4 +182,4 @@ def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
     write_multislot(target.sink, rows.schema, rows.batches, specs, padding, options.keep_zeros)
 
 
-FORMAT = Format(MultiSlotReader, SlotTextOptions, _write, WriteOptions)
+FORMAT = Format(MultiSlotReader, SlotTextOptions, _write, WriteOptions, joins_columns=True)

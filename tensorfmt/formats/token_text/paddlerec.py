@@ -16,6 +16,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.casts import cast
+from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError, excerpt
 from tensorfmt.formats.base import Format, Rows, Target
 from tensorfmt.formats.slot_specs import without_nulls
@@ -25,8 +26,8 @@ from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.formats.token_text.reading import (
     flat_numbers,
     refuse_unless_flat,
-    steps_to_write,
     token_bad_rows,
+    writing_bytes,
 )
 from tensorfmt.formats.token_text.slot_text import (
     STATE_SLOTS,
@@ -171,9 +172,10 @@ def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
         if not _NAME.fullmatch(field.name) or names.count(field.name) > 1:
             cause = "a slot needs a name of its own, without blanks, colons or commas"
             raise UsageError(cause, place=field.name, remedy="Rename the field")
-    for batch in steps_to_write(without_nulls(rows, names, target.url).batches, len(names)):
+    batches = without_nulls(rows, names, target.url).batches
+    for batch in rebatched(batches, writing_bytes(len(names)), copy=False):
         parts = [_spelled(batch[name], name.encode(), options.order) for name in names]
         target.sink.write(lines_of(parts, len(batch)))
 
 
-FORMAT = Format(PaddleRecReader, ReadOptions, _write, WriteOptions)
+FORMAT = Format(PaddleRecReader, ReadOptions, _write, WriteOptions, joins_columns=True)

@@ -1,6 +1,5 @@
 """What the formats with a row of tokens on each line share."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO, ClassVar
@@ -11,6 +10,8 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.columns.nesting import Nesting
+from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, OptionsT, Reader, SeekPoint, Survey
 from tensorfmt.formats.text import numbers, scan
@@ -24,7 +25,7 @@ _MOST_CELLS = 1 << 22  # short lines must not make a block of many wide columns
 Explanation = tuple[str, str]  # a cause and a remedy
 
 
-def line_pieces(stream: BinaryIO, url: str, size: int = BLOCK_BYTES) -> Iterator[scan.TextBlock]:
+def whole_lines(stream: BinaryIO, url: str, size: int = BLOCK_BYTES) -> Iterator[scan.TextBlock]:
     return scan.read_pieces(stream, b"\n", MAX_LINE_BYTES, url, size)
 
 
@@ -36,7 +37,7 @@ def token_bad_rows(
     column: str,
     explain: Callable[[bytes], Explanation],
 ) -> list[BadRow]:
-    """A fault for each row's first ``bad`` one of ``spans``, which ``offsets`` share among rows."""
+    """The rows that hold one of ``spans[bad]``. ``offsets`` says which spans each row has."""
     if not len(bad):
         return []
     rows, firsts = np.unique(np.searchsorted(offsets, bad, "right") - 1, return_index=True)
@@ -67,19 +68,19 @@ class TokenReader(Reader[OptionsT]):
 
     @abstractmethod
     def _parse(self, tokens: Tokens) -> tuple[Sequence[pa.Array], Sequence[BadRow]]:
-        """The columns of these rows, and at most one fault a row."""
+        """The columns of these rows, and at most one finding a row."""
 
     def _cells_in_a_row(self) -> int:
         return 1
 
-    def _pieces(self, offset: int = 0, size: int = BLOCK_BYTES) -> Iterator[scan.TextBlock]:
+    def _texts(self, offset: int = 0, size: int = BLOCK_BYTES) -> Iterator[scan.TextBlock]:
         size = size if self.source.compressed else min(size, self.source.size + 1)
         with self.source.open_unpacked(offset) as stream:
-            yield from line_pieces(stream, self.source.url, size)
+            yield from whole_lines(stream, self.source.url, size)
 
     def _tokens(self, size: int = BLOCK_BYTES) -> Iterator[Tokens]:
         """Of the whole file."""
-        return (tokenize(padded_copy(text), self.comments)[0] for text, _ in self._pieces(0, size))
+        return (tokenize(padded_copy(text), self.comments)[0] for text, _ in self._texts(0, size))
 
     def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         schema, cells = self.schema, self._cells_in_a_row()
@@ -90,10 +91,10 @@ class TokenReader(Reader[OptionsT]):
 
         def prepare(text: Array) -> tuple[Iterable[Block], int]:
             tokens, lines = tokenize(text, self.comments)
-            runs = list(runs_of(tokens, cells))
-            return [parse(runs[0])] if len(runs) == 1 else map(parse, runs), lines
+            blocks = list(in_blocks(tokens, cells))
+            return [parse(blocks[0])] if len(blocks) == 1 else map(parse, blocks), lines
 
-        texts = (padded_copy(text) for text, _ in self._pieces(start.offset))
+        texts = (padded_copy(text) for text, _ in self._texts(start.offset))
         threads = self.threads if self.source.size > BLOCK_BYTES // 4 else 1
         line = start.extra + 1
         for blocks, lines in map_ahead(prepare, texts, threads):
@@ -111,7 +112,7 @@ class TokenReader(Reader[OptionsT]):
 
     def survey(self, step: int) -> Survey:
         seek_points, row, line = [START], 0, 0
-        for text, offset in self._pieces(0, min(max(step, 1), BLOCK_BYTES)):
+        for text, offset in self._texts(0, min(max(step, 1), BLOCK_BYTES)):
             rows, lines = self._count(text)
             is_due = offset - seek_points[-1].offset >= step and row > seek_points[-1].row
             if is_due and rows and not self.source.compressed:
@@ -122,32 +123,20 @@ class TokenReader(Reader[OptionsT]):
     def estimate_rows(self) -> int:
         if self.source.compressed or self.source.size <= BLOCK_BYTES:
             return super().estimate_rows()
-        sample = next(self._pieces(0, BLOCK_BYTES // 8)).text
+        sample = next(self._texts(0, BLOCK_BYTES // 8)).text
         return max(self._count(sample)[0] * self.source.size // len(sample), 1)
 
 
-def runs_of(tokens: Tokens, cells_in_a_row: int) -> Iterator[Tokens]:
+def in_blocks(tokens: Tokens, cells_in_a_row: int) -> Iterator[Tokens]:
     step = max(_MOST_CELLS // max(cells_in_a_row, 1), 1)
     if 0 < len(tokens.lines) <= step:
         return iter([tokens])
     return (tokens.rows(at, at + step) for at in range(0, len(tokens.lines), step))
 
 
-def steps_to_write(batches: Iterable[pa.RecordBatch], width: int) -> Iterator[pa.RecordBatch]:
-    """Small enough to stay cached while they are spelled, but larger with many columns to visit."""
-    size = min(max(width << 14, 1 << 20), 8 << 20)
-    waiting, gathered = [], 0
-    for batch in filter(len, batches):
-        steps = -(-(weight := max(batch.nbytes, 1)) // size)
-        rows = -(-len(batch) // steps)
-        for at in range(0, len(batch), rows):
-            waiting.append(batch.slice(at, rows))
-            gathered += weight // steps
-            if gathered >= size // 2:
-                yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
-                waiting, gathered = [], 0
-    if waiting:
-        yield pa.concat_batches(waiting)
+def writing_bytes(column_count: int) -> int:
+    """How much to write at a time: what stays in the cache, but more if there are many columns."""
+    return min(max(column_count << 14, 1 << 20), 8 << 20)
 
 
 def refuse_unless_flat(field: pa.Field, format_: str) -> None:
@@ -164,8 +153,9 @@ def refuse_unless_flat(field: pa.Field, format_: str) -> None:
 
 def flat_numbers(column: pa.Array) -> tuple[Level, Array]:
     """How the values of such a column make rows, and the values."""
-    if isinstance(column, pa.ListArray):
-        offsets, items = columns.unnest(column)
-        return offsets, columns.to_numpy(items)
-    values = columns.to_numpy(column)
-    return math.prod(values.shape[1:]), values.reshape(-1)
+    nesting = Nesting(column)
+    return nesting.levels[0] if nesting.levels else nesting.width, columns.to_numpy(nesting.items)
+
+
+def steps_to_write(batches: Iterable[pa.RecordBatch], width: int) -> Iterator[pa.RecordBatch]:
+    return rebatched(batches, writing_bytes(width), copy=False)

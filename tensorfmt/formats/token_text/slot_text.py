@@ -13,13 +13,12 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import UsageError
-from tensorfmt.formats.slot_specs import one_a_row
 from tensorfmt.formats.text.tokens import Tokens, parse_spans
 from tensorfmt.formats.token_text.reading import (
     TokenReader,
+    in_blocks,
     no_number,
     number_dtype,
-    runs_of,
     token_bad_rows,
 )
 from tensorfmt.kernels.jit import bare_kernel
@@ -27,6 +26,7 @@ from tensorfmt.kernels.runs import starts_of
 from tensorfmt.limits import MAX_LINE_BYTES
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
+from tensorfmt.slots.checks import one_a_row
 
 STATE_SLOTS = 'State them, like slots="ids:uint64,x:float32:13,label:int64:1"'
 _MINUS, _ZERO = b"-0"
@@ -166,8 +166,8 @@ class SlotTextReader(TokenReader[OptionsT]):
         labelled = self._label(tokens, self.schema.names)
         spans, starts, all_offsets = _by_slot(tokens, labelled, len(self.slots))
         arrays, bad_rows = [], labelled.bad_rows
-        for dtype, run in groupby(enumerate(self.slots), lambda entry: entry[1].dtype):
-            slots = list(run)
+        for dtype, alike in groupby(enumerate(self.slots), lambda entry: entry[1].dtype):
+            slots = list(alike)
             first = starts[slots[0][0]]
             parsed, bad = parse_spans(tokens.text, spans[first : starts[slots[-1][0] + 1]], dtype)
             for number, slot in slots:
@@ -197,8 +197,8 @@ class SlotTextReader(TokenReader[OptionsT]):
             seen |= {name: _Seen({*earlier}) for name in self._more_names(tokens, list(seen))}
             earlier = {0}
             others = starts_of(tokens.text - _ZERO > 9)
-            for run in runs_of(tokens, len(seen)):
-                self._observe(run, others, seen)
+            for block in in_blocks(tokens, len(seen)):
+                self._observe(block, others, seen)
         if earlier and not seen:
             raise UsageError("no line has a slot", path=self.source.url, remedy=STATE_SLOTS)
         exact_digits = len(str(2 ** (np.finfo(self.float_dtype).nmant + 1))) - 1

@@ -143,7 +143,7 @@ def test_a_tensor_is_written_as_the_payload(path):
 
 def test_vector_labels_are_written(path):
     batch = columns.batch_of({"boxes": pa.array([[1.5], [2, 3]]), "jpeg": pa.array([b"a", b"b"])})
-    with pytest.raises(UsageError, match="label=NAME"):
+    with pytest.raises(UsageError, match="Name the label with"):
         write("mxnet", path, batch)
     write("mxnet", path, batch, label="boxes")
     assert stored(path) == [pack([1.5], 0, b"a"), pack([2, 3], 1, b"b")]
