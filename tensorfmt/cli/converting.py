@@ -1,12 +1,14 @@
 """The commands that make one file from another."""
 
+import sys
 from typing import Annotated
 
 import typer
 
 from tensorfmt.cli import options
 from tensorfmt.cli.options import Command, Json, Overwrite, format_options, pairs
-from tensorfmt.cli.output import print_facts, print_json, print_table
+from tensorfmt.cli.output import print_facts, print_json, print_table, printable
+from tensorfmt.cli.spelling import as_flags
 from tensorfmt.errors import UsageError
 
 
@@ -68,6 +70,8 @@ def convert(
     files = f"{len(done.files):,} ({decimal(done.bytes)})"
     facts = {"Rows": f"{done.rows:,}", "Files": files, "Output": dst}
     print_json(done) if json else print_facts(facts)
+    for note in done.notes:
+        print(f"note: {printable(as_flags(note))}.", file=sys.stderr)
 
 
 def salvage(

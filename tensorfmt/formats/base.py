@@ -77,9 +77,18 @@ class Reader(ABC, Generic[OptionsT]):
         """
         return None
 
-    def as_stored(self) -> "Reader[OptionsT]":
-        """A reader that keeps the file's own Arrow types, where they differ from ``schema``."""
-        return self
+    @property
+    def stored_schema(self) -> pa.Schema:
+        """Where a file holds other Arrow types than those of ``schema``, those."""
+        return self.schema
+
+    def stored_blocks(self, start: SeekPoint = START) -> Iterator[Block]:
+        """The rows in the types of ``stored_schema``."""
+        return self.blocks(start)
+
+    def options_for(self, picks: Sequence[Pick]) -> OptionsT:
+        """The options, with those settled that depend on what is picked."""
+        return self.options
 
     def column_names(self) -> Sequence[str]:
         """The names that picks choose from."""
@@ -87,10 +96,10 @@ class Reader(ABC, Generic[OptionsT]):
 
     def pick(self, picks: Sequence[Pick], start: SeekPoint = START) -> Iterator[Block]:
         """Like ``blocks``, with one column for each pick. Text tables parse only those."""
-        return map(Picker(self.schema, picks, self.source.url), self.blocks(start))
+        return map(Picker(self.stored_schema, picks, self.source.url), self.stored_blocks(start))
 
     def picked_schema(self, picks: Sequence[Pick]) -> pa.Schema:
-        return Picker(self.schema, picks, self.source.url).schema
+        return Picker(self.stored_schema, picks, self.source.url).schema
 
     def known_rows(self) -> int | None:
         """The row count, where the file states it."""
@@ -157,9 +166,10 @@ class Target:
 
     def without(self, url: str) -> None:
         """A companion that the new file lacks: one left from an earlier file must go."""
-        if storage.exists(url):
-            storage.refuse_existing(url, self._overwrite)
+        if self._overwrite:
             self._files.push(lambda failure, *_: None if failure else storage.remove(url))
+        else:
+            storage.refuse_existing(url, False)
 
 
 def _never(options: Any) -> bool:

@@ -19,6 +19,7 @@ class Block:
     lines: Array | None = None  # in text, each row's line number, from 1
     # For each pick with a `missing` value, the row of each gap that it filled.
     filled: Mapping[str, Array] = field(default_factory=dict)
+    empty_rows: int = 0  # rows of nothing but gaps that were left out after these
 
 
 class Pick(NamedTuple):
@@ -30,3 +31,5 @@ class Pick(NamedTuple):
     missing: str | int | float | None = None  # fills gaps; without it a gap makes a bad row
     nullable: bool = False  # instead, a gap makes the row's value null
     verbatim: bool = False  # instead, a text table's text stays as it is written, gaps too
+    as_stored: bool = False  # without a dtype, one column keeps its Arrow type and inner nulls
+    missing_values: tuple[str, ...] = ()  # words that are gaps in this pick only

@@ -1,4 +1,4 @@
-"""Casts of whole columns, which may hold numbers or their text."""
+"""Casts of whole columns, which may hold numbers, times, decimals or text."""
 
 from collections.abc import Sequence
 
@@ -6,23 +6,80 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.columns import DType
+from tensorfmt.columns import Array, DType
 from tensorfmt.columns.bad_rows import BadRow, bad_rows_in
 from tensorfmt.columns.casts import cast, is_integer
 from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError
+from tensorfmt.formats.schema import parts_of
+
+
+def default_dtype(items: pa.DataType, reads: str | None = None) -> str | None:
+    """The dtype for values that no sample can hold as they are; None for all others.
+
+    ``reads`` is what the first step takes, "numbers" or "text", if there is one.
+    """
+    if parts_of(items):
+        return None
+    if pa.types.is_nested(items):
+        remedy = "Leave it out"
+        if pa.types.is_struct(items) and items.num_fields:
+            remedy = f'Choose one of its members, as in columns = "COLUMN.{items.names[0]}"'
+        raise UsageError(f"a sample cannot hold values of type {items}", remedy=remedy)
+    if reads:
+        return "string" if reads == "text" else "float64"
+    if _counts_time(items):
+        return f"int{items.bit_width}"
+    cause = "the column is null in every row" if pa.types.is_null(items) else f"no dtype is {items}"
+    raise UsageError(cause, remedy='Give the field a dtype, such as "float64" or "string"')
+
+
+def is_castable(type_: pa.DataType) -> bool:
+    """Whether a cast that is asked for all columns includes one of this type."""
+    items = Nesting(pa.nulls(0, type_)).items.type
+    form = parts_of(items)
+    return form.dtype != "binary" if form else pa.types.is_decimal(items) or items == pa.null()
+
+
+def has_text_form(type_: pa.DataType) -> bool:
+    """Whether values that no sample holds as they are can be written as text, losing nothing."""
+    return bool(_counts_time(type_) or pa.types.is_decimal(type_) or pa.types.is_null(type_))
+
+
+def _counts_time(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_temporal(type_) and not pa.types.is_interval(type_))
+
+
+def _plain_items(items: pa.Array, dtype: str) -> pa.Array:
+    """Times as counts of their unit or as ISO 8601 text, and decimals as their exact text."""
+    type_ = items.type
+    if pa.types.is_null(type_):
+        if dtype == "string":
+            return pa.nulls(len(items), pa.string())
+        return columns.from_numpy(np.zeros(len(items), columns.dtype_named(dtype)))
+    if pa.types.is_decimal(type_) or (_counts_time(type_) and dtype == "string"):
+        return items.cast(pa.string())
+    return items.view(pa.type_for_alias(f"int{type_.bit_width}")) if _counts_time(type_) else items
 
 
 def cast_column(
-    column: pa.Array, dtype: str, name: str | Sequence[str], rounding: bool = True
+    column: pa.Array,
+    dtype: str,
+    name: str | Sequence[str],
+    rounding: bool = True,
+    gaps: Array | None = None,
 ) -> tuple[pa.Array, list[BadRow]]:
-    """A column of any structure with its items as ``dtype``, which may be "string"."""
+    """A column of any structure with its items as ``dtype``, which may be "string".
+
+    ``gaps`` masks flat items that the caller will replace, and that so make no row bad.
+    """
     nesting = Nesting(column)
-    items = nesting.items
+    if (items := _plain_items(nesting.items, dtype)) is not nesting.items:
+        nesting = Nesting(column := nesting.rebuild(items))
     if dtype == "string" and (pa.types.is_string(items.type) or pa.types.is_integer(items.type)):
         return nesting.rebuild(items.cast(pa.string())), []
     if dtype != "string" and columns.is_text(items.type):
-        return _parse_column(nesting, columns.dtype_named(dtype), name)
+        return _parse_column(nesting, columns.dtype_named(dtype), name, gaps)
     if dtype == "string" or not columns.fixed_layout(items.type):
         place, remedy = name if isinstance(name, str) else "", "Leave its dtype out"
         raise UsageError(f"{items.type} values cannot become {dtype}", place=place, remedy=remedy)
@@ -30,6 +87,8 @@ def cast_column(
     if values.dtype == target:
         return column, []
     result, bad = cast(values, target, rounding)
+    if bad is not None and gaps is not None:
+        bad &= ~gaps
 
     def explain(text: str) -> tuple[str, str]:
         wanted = "a float or wider" if is_integer(target) > is_integer(values.dtype) else "a wider"
@@ -39,7 +98,7 @@ def cast_column(
 
 
 def _parse_column(
-    nesting: Nesting, dtype: DType, name: str | Sequence[str]
+    nesting: Nesting, dtype: DType, name: str | Sequence[str], gaps: Array | None
 ) -> tuple[pa.Array, list[BadRow]]:
     from tensorfmt.formats.text import numbers
 
@@ -48,5 +107,7 @@ def _parse_column(
     if len(parsed.bad) or len(parsed.empty):
         bad = np.zeros(len(nesting.items), bool)
         bad[parsed.bad] = bad[parsed.empty] = True
+        if gaps is not None:
+            bad &= ~gaps
     bad_rows = bad_rows_in(nesting.column, bad, name, lambda text: numbers.explain(text, dtype))
     return nesting.rebuild(columns.from_numpy(parsed.values)), bad_rows

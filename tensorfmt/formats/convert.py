@@ -1,23 +1,21 @@
 """Any format to any other that can hold the data, streaming."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
-
 from tensorfmt import storage
-from tensorfmt.columns import fixed_layout
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats import registry
-from tensorfmt.formats.base import Block, Pick, Rows, Target
-from tensorfmt.formats.picks import Picker
+from tensorfmt.formats.base import Format, Rows, Target
+from tensorfmt.formats.choosing import Cast, Choice
+from tensorfmt.formats.convert_source import ConvertSource
 from tensorfmt.formats.sharding import ShardLimits, Writer, existing_parts, write_parts
-from tensorfmt.formats.sources import Cast, Sources, find_sources, open_rows, rows_of
+from tensorfmt.formats.sources import Sources, listed, open_rows
 from tensorfmt.parallel import cores
 
-__all__ = ["Conversion", "convert", "open_rows"]
+__all__ = ["Conversion", "convert", "open_rows", "rows_to_write"]
 
 
 @dataclass(frozen=True)
@@ -25,10 +23,11 @@ class Conversion:
     rows: int
     files: tuple[str, ...]  # all that were written, each followed by its schema or index
     bytes: int
+    notes: tuple[str, ...] = ()  # what the caller may not expect, such as a column left out
 
 
 def convert(
-    src: Sources,
+    src: Sources | Any,
     dst: storage.Location,
     *,
     source_format: str | None = None,
@@ -41,66 +40,62 @@ def convert(
     shard_rows: int | None = None,
     shard_size: int | str | None = None,
 ) -> Conversion:
-    """Write the rows of ``src`` to the file ``dst`` or, with a shard limit, to parts in it.
-
-    ``read`` and ``write`` are the formats' options. ``cast`` names a dtype for every column, or
-    for some, and is the only consent to round. On failure nothing is written or replaced.
-    """
+    """``tensorfmt.convert`` for files and for data in memory. It knows nothing of datasets."""
     url = storage.normalize(dst)
-    name = target_format or registry.name_for(url, "--to")
-    writer = writer_named(name, write or {}, url)
+    name = target_format or registry.name_for(url, "target_format")
+    writer, format_ = writer_named(name, write or {}, url), registry.load(name)
     limits = ShardLimits.parse({"shard_rows": shard_rows, "shard_size": shard_size})
     sharded = bool(limits.shard_rows or limits.shard_size)
-    sources = [match.file for match in find_sources(src)]
-    suffix = _suffix(name, url)
+    source, suffix = ConvertSource(src), _suffix(format_, url)
     if storage.exists(url) and sharded:
         raise UsageError("this is a file", path=url, remedy="Name a folder for the parts")
     old = [storage.stat(url)] if storage.exists(url) else []
     old = existing_parts(url, suffix) if sharded else old
-    _check_replaceable(old, sources, overwrite)
+    _check_replaceable(old, source.files, overwrite)
 
-    rows = rows_of(sources, source_format, read, cores(), columns=columns, cast=cast)
-    if name.startswith("rml-") or suffix == ".npy":
-        rows = _as_one_tensor(rows)
-    counter = _Counter(rows.batches)
-    rows = rows._replace(batches=counter)
-    if sharded:
-        files = write_parts(writer, rows, url, suffix, limits, [file.url for file in old])
-    else:
-        with ExitStack() as stack:
-            target = Target(url, stack, overwrite)
-            writer(target, rows)
-        files = [(sink.url, sink.size) for sink in target.stored]
-    return Conversion(counter.rows, tuple(url for url, _ in files), sum(size for _, size in files))
-
-
-def _as_one_tensor(rows: Rows) -> Rows:
-    """A table of numbers of one type as a matrix. Other rows are left for the writer to judge."""
-    types = rows.schema.types
-    layout = fixed_layout(types[0]) if types else None
-    if len(types) < 2 or len(set(types)) > 1 or not (layout and layout[1] == ()):
-        return rows
-    picker = Picker(rows.schema, [Pick("tensor", (range(len(types)),), nullable=True)], "")
-    return Rows(picker.schema, (picker(Block(batch)).batch for batch in rows.batches), rows.count)
+    with source.blamed():
+        choice = Choice(listed(columns), cast, format_)
+        rows = source.rows(source_format, read, choice, suffix, cores())
+        if sharded:
+            files = write_parts(writer, rows, url, suffix, limits, [file.url for file in old])
+        else:
+            with ExitStack() as stack:
+                target = Target(url, stack, overwrite)
+                writer(target, rows)
+            files = [(sink.url, sink.size) for sink in target.stored]
+    urls, sizes = zip(*files, strict=True)
+    return Conversion(source.count, urls, sum(sizes), tuple(source.notes))
 
 
-class _Counter:
-    def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
-        self._batches, self.rows = batches, 0
+def rows_to_write(
+    src: Sources | Any,
+    dst: storage.Location,
+    *,
+    source_format: str | None = None,
+    target_format: str | None = None,
+    read: Mapping[str, Any] | None = None,
+    write: Mapping[str, Any] | None = None,
+    columns: Sequence[str | int] | None = None,
+    cast: Cast = None,
+    threads: int = 1,
+) -> Rows:
+    """The rows that ``convert`` gives the target's writer, when it is called in the same way.
 
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        for batch in self._batches:
-            self.rows += len(batch)
-            yield batch
+    ``src`` can also be one ``storage.Input``, which is then read with no listing and no checks.
+    """
+    url = storage.normalize(dst)
+    format_ = registry.load(target_format or registry.name_for(url, "target_format"))
+    choice = Choice(listed(columns), cast, format_)
+    return ConvertSource(src).rows(source_format, read, choice, _suffix(format_, url), threads)
 
 
 def writer_named(name: str, options: Mapping[str, Any], url: str) -> Writer:
     format_ = registry.load(name)
     if (write := format_.writer) is None:
         raise UsageError(f"{name} can only be read", path=url, remedy="Choose another format")
-    if url.lower().endswith(".gz") and not registry.FORMATS[name].compressible:
+    if (packing := storage.compression_suffix(url)) and not format_.compressible:
         cause = f"{name} files are not compressed as a whole"
-        raise UsageError(cause, path=url, remedy="Drop .gz from the name")
+        raise UsageError(cause, path=url, remedy=f"Drop {packing} from the name")
     settings = format_.write_options.parse(options, place="write")
 
     def writer(target: Target, rows: Rows) -> None:
@@ -113,10 +108,10 @@ def writer_named(name: str, options: Mapping[str, Any], url: str) -> Writer:
     return writer
 
 
-def _suffix(name: str, folder: str) -> str:
+def _suffix(format_: Format, folder: str) -> str:
     """The parts end as their folder does, if that is a way of this format: ``out.tsv.gz``."""
-    suffixes, plain = registry.FORMATS[name].suffixes, folder.lower().removesuffix(".gz")
-    return next(filter(plain.endswith, suffixes), suffixes[0]) + folder.lower()[len(plain) :]
+    suffixes, plain = format_.suffixes or ("",), storage.without_compression(folder).lower()
+    return next(filter(plain.endswith, suffixes), suffixes[0]) + storage.compression_suffix(folder)
 
 
 def _check_replaceable(

@@ -7,14 +7,25 @@ from itertools import count, product
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, no_rows
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.nesting import Nesting, nulls_of, with_nulls
 from tensorfmt.errors import DataError, UsageError, excerpt, suggest
+from tensorfmt.formats.arrow.normalizing import (
+    INCOMPLETE,
+    KEEP_INCOMPLETE,
+    needs_work,
+    null_items,
+    usual_column,
+    usual_type,
+)
 from tensorfmt.formats.blocks import Block, Pick
 from tensorfmt.formats.casts import cast_column
+
+_FILL_INCOMPLETE = "Correct the value, or give the field a `missing` value and no `nullable`"
 
 
 def is_scalar(pick: Pick) -> bool:
@@ -58,6 +69,13 @@ class Picker:
         names = schema.names
         self._positions = [[i for run in positions(p, names, url) for i in run] for p in picks]
         self._unused = set(names) - {names[i] for wanted in self._positions for i in wanted}
+        # Flat columns, of which a wide table has many, are spared the search for inner nulls.
+        fields = {i: schema.field(i).with_nullable(True) for w in self._positions for i in w}
+        self._usual = {
+            i: field.with_type(usual_type(field.type))
+            for i, field in fields.items()
+            if needs_work(field)
+        }
 
     @property
     def schema(self) -> pa.Schema:
@@ -67,18 +85,61 @@ class Picker:
         bad_rows = [bad_row for bad_row in block.bad_rows if bad_row.column not in self._unused]
         arrays, fields, filled = [], [], {}
         for pick, wanted in zip(self._picks, self._positions, strict=True):
-            parts = [_prepare(block.batch, position, pick, bad_rows) for position in wanted]
+            gaps: list[Array] = []
+            parts = [self._part(block.batch, i, pick, bad_rows, gaps) for i in wanted]
             arrays.append(parts[0] if is_scalar(pick) else self._join(parts, pick))
-            sources = [
-                block.batch.column(position) for position in wanted if pick.missing is not None
-            ]
-            if gaps := [
-                np.flatnonzero(nulls_of(column)) for column in sources if column.null_count
-            ]:
+            if gaps:
                 filled[pick.name] = np.concatenate(gaps)
             fields.append(pa.field(pick.name, arrays[-1].type, pick.nullable))
         batch = pa.RecordBatch.from_arrays(arrays, schema=pa.schema(fields))
-        return Block(batch, bad_rows, block.lines, filled)
+        return Block(batch, bad_rows, block.lines, filled, block.empty_rows)
+
+    def _part(
+        self,
+        batch: pa.RecordBatch,
+        position: int,
+        pick: Pick,
+        bad_rows: list[BadRow],
+        filled: list[Array],
+    ) -> pa.Array:
+        """One of a pick's columns. It adds to the bad rows, and to the rows of filled gaps."""
+        column, usual = batch.column(position), self._usual.get(position)
+        if pick.as_stored and not pick.dtype:
+            return column
+        is_whole = usual is None and not column.null_count and not pick.missing_values
+        if is_whole and (not pick.dtype or column.type == _number_type(pick.dtype)):
+            return column  # a wide table comes here for each column of each block
+        name, gaps = batch.field(position).name, None
+        if usual is not None:
+            stored, (column, incomplete) = column, usual_column(column, usual)
+            if len(incomplete) and pick.missing is not None:
+                gaps = null_items(stored)
+            if gaps is None:
+                remedy = KEEP_INCOMPLETE if pick.verbatim else _FILL_INCOMPLETE
+                bad_rows += [BadRow(int(row), name, "", INCOMPLETE, remedy) for row in incomplete]
+            elif column.null_count:  # which items a null row has may differ between the two forms
+                present = np.flatnonzero(~nulls_of(column))
+                gaps = np.zeros(len(Nesting(column).items), bool)
+                kept = np.isin(Nesting(column).rows(np.arange(len(gaps))), present)
+                gaps[kept] = null_items(stored.take(columns.from_numpy(present)))
+        if pick.missing_values and pa.types.is_string(column.type):
+            column = with_nulls(column, _is_among(column, pick.missing_values))
+        if pick.dtype:
+            column, new_bad_rows = cast_column(column, pick.dtype, name, gaps=gaps)
+            bad_rows += new_bad_rows
+        if gaps is not None:
+            nesting = Nesting(column)
+            filled.append(nesting.rows(np.flatnonzero(gaps)))
+            column = nesting.rebuild(_filled(nesting.items, gaps, pick))
+        if not column.null_count or pick.nullable:
+            return column
+        rows = np.flatnonzero(nulls := nulls_of(column))
+        if pick.missing is None:
+            remedy = "Give the field a `missing` value, or set `nullable = true`"
+            bad_rows += [BadRow(int(row), name, "", "the value is null", remedy) for row in rows]
+        else:
+            filled.append(rows)
+        return _filled(column, nulls, pick)
 
     def _join(self, parts: Sequence[pa.Array], pick: Pick) -> pa.Array:
         type_, rows = parts[0].type, len(parts[0])
@@ -99,6 +160,10 @@ class Picker:
         return with_nulls(joined, np.logical_or.reduce(gaps)) if gaps else joined
 
 
+def _is_among(texts: pa.Array, words: Sequence[str]) -> Array:
+    return columns.to_numpy(pc.is_in(pc.ascii_trim_whitespace(texts), pa.array(words)))
+
+
 @cache
 def _number_type(dtype: str) -> pa.DataType | None:
     return None if dtype == "string" else columns.type_of(columns.dtype_named(dtype))
@@ -114,22 +179,7 @@ def _transposed(values: Array) -> Array:
     return result
 
 
-def _prepare(batch: pa.RecordBatch, position: int, pick: Pick, bad_rows: list[BadRow]) -> pa.Array:
-    column = batch.column(position)
-    if not column.null_count and (not pick.dtype or column.type == _number_type(pick.dtype)):
-        return column  # a wide table comes here for each column of each block
-    name = batch.field(position).name
-    if pick.dtype:
-        column, new_bad_rows = cast_column(column, pick.dtype, name)
-        bad_rows += new_bad_rows
-    if not column.null_count or pick.nullable:
-        return column
-    gaps = nulls_of(column)
-    if pick.missing is None:
-        remedy = "Give the field a `missing` value, or set `nullable = true`"
-        bad_rows += [
-            BadRow(int(r), name, "", "the value is null", remedy) for r in np.flatnonzero(gaps)
-        ]
+def _filled(column: pa.Array, gaps: Array, pick: Pick) -> pa.Array:
     order = np.where(gaps, len(column), np.arange(len(column)))
     return pa.concat_arrays([column, _filler(column, pick)]).take(order)
 
@@ -139,6 +189,8 @@ def _filler(column: pa.Array, pick: Pick) -> pa.Array:
     nesting = Nesting(column)
     if nesting.levels:
         return pa.array([[]], column.type)
+    if not (columns.is_text(nesting.items.type) or columns.fixed_layout(column.type)):
+        return pa.nulls(1, column.type)  # no sample holds this type, so the row is not kept
     if not (layout := columns.fixed_layout(column.type)):
         text = "" if pick.missing is None else str(pick.missing)
         return pa.array([[text] * nesting.width if nesting.shape else text], column.type)

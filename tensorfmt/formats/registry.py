@@ -107,6 +107,10 @@ def _load_own(name: str) -> "Format":
     home, suffixes, compressible = FORMATS[name]
     module, attribute = home.split(":")
     found: Format = getattr(import_module(f"tensorfmt.formats.{module}"), attribute)
+    if name.startswith("rml-") and not found.tensors:
+        from tensorfmt.formats.tensors.preparing import as_one_tensor
+
+        found = dataclasses.replace(found, prepare=as_one_tensor)
     return dataclasses.replace(found, suffixes=suffixes, compressible=compressible)
 
 

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Annotated
 
+import pyarrow as pa
 import pydantic
 
 from tensorfmt import storage
+from tensorfmt.columns.bad_rows import BadRowError
 from tensorfmt.columns.rebatching import Cutter
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats.base import Rows, Target
@@ -90,6 +92,14 @@ def _stage(
             trial = _Trial(storage.join(staging, f"part-00000{suffix}"), stack, False)
             write(trial, Rows(rows.schema, run, sum(map(len, run))))
         growth = max(trial.stored[0].size, 1) / cutter.taken
+    before = written = 0
+
+    def counted(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        nonlocal written
+        for batch in batches:
+            written += len(batch)
+            yield batch
+
     for number in range(MOST_PARTS):
         count = None
         if rows.count is not None and limits.shard_rows and not limits.shard_size:
@@ -97,7 +107,13 @@ def _stage(
         with ExitStack() as stack:
             target = Target(storage.join(staging, f"part-{number:05}{suffix}"), stack, True)
             batches = cutter.take(size / growth, limits.shard_rows or math.inf)
-            write(target, Rows(rows.schema, batches, count))
+            try:
+                write(target, Rows(rows.schema, counted(batches), count))
+            except BadRowError as refusal:
+                if refusal.path == target.url:  # the writer counts from the part's first row
+                    refusal.bad_row = refusal.bad_row._replace(row=before + refusal.bad_row.row)
+                raise
+        before = written
         yield from ((sink.url.rpartition("/")[2], sink.size) for sink in target.stored)
         if not cutter.has_more():
             return

@@ -1,23 +1,23 @@
 """The rows of one or many files of any format, as one stream."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
-from typing import Any, NamedTuple, TypeAlias
-
-import pyarrow as pa
+from functools import partial
+from typing import Any, TypeAlias
 
 from tensorfmt import storage
-from tensorfmt.errors import DataError, NotFoundError, UsageError, suggest
+from tensorfmt.errors import NotFoundError, UsageError
 from tensorfmt.formats import registry
-from tensorfmt.formats.base import Block, Format, Pick, Reader, Rows, good_batches
-from tensorfmt.formats.picks import Picker, positions
-from tensorfmt.formats.schema import describe, parts_of
+from tensorfmt.formats.base import Format, Rows
+from tensorfmt.formats.choosing import Cast as Cast
+from tensorfmt.formats.choosing import Choice
+from tensorfmt.formats.joining import DisagreementError, Joined, is_blank
+from tensorfmt.formats.opening import NamedFile, Opener, SourceReader
 from tensorfmt.settings import Settings
 
 Sources: TypeAlias = storage.Location | Iterable[storage.Location]
-Cast: TypeAlias = str | Mapping[str, str] | None
 
 
 def is_data(match: storage.Match) -> bool:
@@ -25,11 +25,11 @@ def is_data(match: storage.Match) -> bool:
     return not (match.wildcards and match.name.endswith((".schema.json", ".idx")))
 
 
-def find_sources(src: Sources) -> list[storage.Match]:
-    """The data files, in order."""
+def find_sources(src: Sources, **how: Any) -> list[storage.Match]:
+    """The data files, in order. ``how`` is passed to ``storage.find``."""
     found = []
     for location in [src] if isinstance(src, str | os.PathLike) else src:
-        matches = storage.find(pattern := os.fspath(location))
+        matches = storage.find(pattern := os.fspath(location), **how)
         data = list(filter(is_data, matches))
         if not data:
             raise NotFoundError(
@@ -41,16 +41,16 @@ def find_sources(src: Sources) -> list[storage.Match]:
     return found
 
 
-def _format_of(files: Sequence[storage.File]) -> str:
-    first = registry.name_for(files[0].url, "--from")
+def _format_of(files: Sequence[storage.File], parameter: str) -> str:
+    first = registry.name_for(files[0].url, parameter)
     for file in files:
-        if (name := registry.name_for(file.url, "--from")) != first:
+        if (name := registry.name_for(file.url, parameter)) != first:
             cause = f"this is named as {name}, but {files[0].url} as {first}"
             raise UsageError(cause, path=file.url, remedy="Narrow the pattern to one format")
     return first
 
 
-def read_settings(format_: Format, options: Mapping[str, Any]) -> Settings:
+def read_settings(format_: Format, options: Mapping[str, Any], place: str = "read") -> Settings:
     """Checked options. A command line gives a list as text, such as ``shape=-1,28,28``."""
     given = dict(options)
     for key, field in format_.read_options.model_fields.items():
@@ -60,132 +60,65 @@ def read_settings(format_: Format, options: Mapping[str, Any]) -> Settings:
                 given[key] = [
                     int(a) if re.fullmatch(r" *-?\d{1,19} *", a) else a for a in given[key]
                 ]
-    return format_.read_options.parse(given, place="read")
+    return format_.read_options.parse(given, place=place)
 
 
-class _Choice(NamedTuple):
-    """The columns that the user wants, and their dtypes."""
+class SourceFiles:
+    """Files of one format, which ``format`` states or their names tell."""
 
-    names: Sequence[str | int] | None
-    cast: Cast
+    def __init__(
+        self,
+        files: Sequence[NamedFile],
+        format: str | None,
+        options: Mapping[str, Any] | None,
+        threads: int = 1,
+        parameters: tuple[str, str] = ("format", "options"),  # the caller's names, for remedies
+    ) -> None:
+        self.files, self._threads = files, threads
+        self.name = format or _format_of([file for file, _ in files], parameters[0])
+        format_ = registry.load(self.name)
+        settings = read_settings(format_, options or {}, parameters[1])
+        self.opener = Opener(format_, settings).with_folders(files)
 
-    def picks(self, reader: Reader[Any], order: Sequence[str] | None) -> list[Pick] | None:
-        """None if the file's columns are wanted as they are. ``order`` is the first file's."""
-        schema, url = reader.schema, reader.source.url
-        names = self.names
-        if names is None and order not in (None, schema.names):
-            names = order if sorted(order or ()) == sorted(schema.names) else None
-        if names is None and not self.cast:
-            return None
-        picks, all_names = [], schema.names
-        for name in range(len(schema)) if names is None else names:
-            position = positions(Pick("--column", (name,)), all_names, url)[0].start
-            field = schema.field(position)
-            dtype, nullable = self._dtype(field), field.nullable
-            picks.append(Pick(field.name, (position,), dtype, nullable=nullable, verbatim=True))
-        chosen = [pick.name for pick in picks]
-        for name in self.cast if isinstance(self.cast, Mapping) else ():
-            if name not in chosen:
-                cause = f"there is no column {name!r} to cast"
-                raise UsageError(cause, path=url, remedy=suggest(name, chosen))
-        return picks
+    def readers(self, opener: Opener, first: int = 0) -> Iterator[SourceReader]:
+        files = self.files[first:]
+        inputs = storage.open_inputs([file for file, _ in files])
+        for source, (_, name) in zip(inputs, files, strict=True):
+            yield opener.open(source, name, self._threads)
 
-    def _dtype(self, field: pa.Field) -> str | None:
-        if isinstance(self.cast, Mapping):
-            return self.cast.get(field.name)
-        form = parts_of(field.type)
-        return self.cast if form and form.dtype != "binary" else None
+    def joined(self, choice: Choice, opened: storage.Input | None = None) -> Joined:
+        """``opened`` is the only file, if the caller holds it already."""
+        as_stored = bool(choice.target and choice.target.any_type)
+        opener = dataclasses.replace(self.opener, as_stored=as_stored)
+        if opened:
+            return Joined(opener.open(opened, "", self._threads), lambda: iter(()), choice)
+        try:
+            return self._joined(opener, choice)
+        except DisagreementError:  # only now is a further look at every file worth its cost
+            return self._joined(opener.with_common_types(self.files), choice)
 
-
-def _picker(reader: Reader[Any], picks: list[Pick]) -> Picker | None:
-    """A table read as one tensor would apply picks to its cells, not to that tensor."""
-    if getattr(reader.options, "dtype", None):
-        return Picker(reader.schema, picks, reader.source.url)
-    return None
-
-
-def _blocks_of(reader: Reader[Any], picks: list[Pick] | None) -> Iterator[Block]:
-    if picks is None:
-        return reader.blocks()
-    picker = _picker(reader, picks)
-    return map(picker, reader.blocks()) if picker else reader.pick(picks)
+    def _joined(self, opener: Opener, choice: Choice) -> Joined:
+        for number, (file, name) in enumerate(self.files):  # noqa: B007 - used after the loop
+            first = opener.open(storage.Input(file), name, self._threads)
+            if not is_blank(first):
+                break
+        return Joined(first, partial(self.readers, opener, number + 1), choice)
 
 
-def _schema_of(reader: Reader[Any], picks: list[Pick] | None) -> pa.Schema:
-    if picks is None:
-        return reader.schema
-    picker = _picker(reader, picks)
-    fields = zip(picker.schema if picker else reader.picked_schema(picks), picks, strict=True)
-    originals: Any = list(reader.schema)
-    return pa.schema(f.with_metadata(originals[p.columns[0]].metadata or {}) for f, p in fields)
+def named_files(src: Sources) -> list[NamedFile]:
+    return [(match.file, match.name) for match in find_sources(src)]
 
 
-def _agreed(schema: pa.Schema, other: pa.Schema, first_url: str, reader: Reader[Any]) -> pa.Schema:
-    """The schema that holds both files' rows: a column is nullable if it is in either."""
-    if schema.equals(other):
-        return schema
-    for ours, theirs in zip_longest(schema, other):
-        if not (ours and theirs and ours.name == theirs.name and ours.type == theirs.type):
-            here, there = (
-                "no more columns" if f is None else f"{f.name!r} of {describe(f.type)}"
-                for f in (theirs, ours)
-            )
-            raise DataError(
-                f"it has {here} where {first_url} has {there}",
-                path=reader.source.url,
-                remedy=reader.disagreement
-                or "Convert the files apart, or make them agree with --column and --cast",
-            )
-    pairs = zip(schema, other, strict=True)
-    return pa.schema(ours.with_nullable(ours.nullable or theirs.nullable) for ours, theirs in pairs)
-
-
-def _is_blank(reader: Reader[Any]) -> bool:
-    """Where columns follow from the rows, a file of no rows has none, and agrees with any other."""
-    return not len(reader.schema) and not reader.survey(reader.source.size + 1).rows
-
-
-def rows_of(
-    files: Sequence[storage.File],
+def open_readers(
+    src: Sources,
     format: str | None = None,
     options: Mapping[str, Any] | None = None,
     threads: int = 1,
-    *,
-    columns: Sequence[str | int] | None = None,
-    cast: Cast = None,
-) -> Rows:
-    """The files' rows end to end. Their schemas are compared before any row is read."""
-    format_ = registry.load(format or _format_of(files))
-    settings = read_settings(format_, options or {})
-    choice = _Choice([columns] if isinstance(columns, str) else columns or None, cast)
-    for number, file in enumerate(files):
-        first, rest = format_.reader(storage.Input(file), settings, threads), files[number + 1 :]
-        if not _is_blank(first):
-            break
-
-    def readers() -> Iterator[tuple[Reader[Any], list[Pick] | None]]:
-        yield first, choice.picks(first, None)
-        for source in storage.open_inputs(rest):
-            if not _is_blank(reader := format_.reader(source, settings, threads)):
-                yield reader, choice.picks(reader, first.schema.names)
-
-    schema, counts = _schema_of(first, choice.picks(first, None)), []
-    for reader, picks in readers():
-        schema = _agreed(schema, _schema_of(reader, picks), first.source.url, reader)
-        counts.append(reader.known_rows())
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for (reader, picks), stated in zip(readers(), counts, strict=True):
-            url, rows = reader.source.url, 0
-            for batch in good_batches(_blocks_of(reader, picks), url):
-                rows += len(batch)
-                same = batch.schema.equals(schema, check_metadata=True)
-                yield batch if same else pa.RecordBatch.from_arrays(batch.columns, schema=schema)
-            if stated not in (None, rows):
-                cause = f"the file states {stated} rows but holds {rows}"
-                raise DataError(cause, path=url, remedy="Copy the file again")
-
-    return Rows(schema, batches(), None if None in counts else sum(filter(None, counts)))
+) -> Iterator[tuple[str, SourceReader]]:
+    """Each file's reader, as a build opens it, with the format's name."""
+    source = SourceFiles(named_files(src), format, options, threads)
+    readers = source.readers(source.opener.agreeing(source.files))
+    return ((source.name, reader) for reader in readers)
 
 
 def open_rows(
@@ -198,5 +131,9 @@ def open_rows(
     cast: Cast = None,
 ) -> Rows:
     """The rows of a file, folder, glob or list of them. The first bad row raises an error."""
-    files = [match.file for match in find_sources(src)]
-    return rows_of(files, format, options, threads, columns=columns, cast=cast)
+    source = SourceFiles(named_files(src), format, options, threads)
+    return source.joined(Choice(listed(columns), cast)).rows
+
+
+def listed(columns: Sequence[str | int] | None) -> Sequence[str | int] | None:
+    return [columns] if isinstance(columns, str) else columns or None

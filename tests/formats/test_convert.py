@@ -48,9 +48,9 @@ def test_every_type_survives_a_chain_of_formats():
 
 def test_csv_is_never_guessed():
     Path("a.csv").write_text("4,1,3,7,8,9")
-    with pytest.raises(UsageError, match=r"rml-csv, rml-csv-raw, csv.*--from"):
+    with pytest.raises(UsageError, match=r"rml-csv, rml-csv-raw, csv.*`source_format="):
         convert("a.csv", "b.arrow")
-    with pytest.raises(UsageError, match="--to"):
+    with pytest.raises(UsageError, match="`target_format="):
         convert(arrow("a.arrow", x=[1]), "b.csv")
 
 
@@ -105,7 +105,7 @@ def test_a_target_is_replaced_only_on_request_and_never_if_it_is_a_source():
     arrow("a.arrow", x=[1])
     arrow("b.arrow", x=[2])
     os.symlink(".", "here")
-    with pytest.raises(UsageError, match="--overwrite"):
+    with pytest.raises(UsageError, match="overwrite=True"):
         convert("a.arrow", "b.arrow")
     with pytest.raises(UsageError, match="also a source"):
         convert("*.arrow", "here/b.arrow", overwrite=True)
@@ -128,7 +128,7 @@ def test_parts_by_rows_join_again_and_replace_all_old_ones(folder):
     storage.write_bytes(storage.normalize(f"{folder}/notes.txt"), b"mine")
     done = convert("a.arrow", folder, target_format="recordio", shard_rows=3)
     assert [len(rows_in(url)) for url in done.files[::2]] == [3, 3, 3, 1]
-    with pytest.raises(UsageError, match="--overwrite"):
+    with pytest.raises(UsageError, match="overwrite=True"):
         convert("a.arrow", folder, target_format="recordio", shard_rows=5)
     with pytest.raises(UsageError, match="also a source"):
         convert(f"{folder}/part-*", folder, target_format="recordio", shard_rows=5, overwrite=True)
@@ -226,7 +226,7 @@ def test_a_padded_title_is_no_header(cast):
 
 def test_messages_name_what_to_do():
     Path("a.csv").write_text("age\n1\n")
-    with pytest.raises(UsageError, match="store no type.*`read={'dtype': 'float32'}`"):
+    with pytest.raises(UsageError, match=r"store no type.*`read={'dtype': 'float32'}`"):
         convert("a.csv", "b.arrow", source_format="rml-csv-raw")
     with pytest.raises(StorageError, match=r"a\.csv is a file, where a folder is needed"):
         convert("a.csv", "a.csv/b.arrow", **CSV)

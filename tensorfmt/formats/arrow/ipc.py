@@ -116,4 +116,4 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
             writer.write_batch(batch)
 
 
-FORMAT = Format(ArrowReader, writer=write, write_options=WriteOptions)
+FORMAT = Format(ArrowReader, Settings, write, WriteOptions, typed_header=True)

@@ -14,33 +14,97 @@ from tensorfmt.formats.schema import parts_of
 
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 _BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_LISTS = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType)
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+    pa.FixedSizeListType,
+)
 
 
-def _usual_type(type_: pa.DataType) -> pa.DataType | None:
-    if pa.types.is_floating(type_) or pa.types.is_integer(type_):
+INCOMPLETE = "the value is incomplete: a part of it is null or missing"
+KEEP_INCOMPLETE = "Correct the value, or write arrow or parquet, which hold it"
+
+
+def usual_type(type_: pa.DataType) -> pa.DataType:
+    """The type as ``tensorfmt.columns`` spells it. Times, structs and such stay as they are."""
+    if pa.types.is_primitive(type_):
         return type_
-    if pa.types.is_dictionary(type_):
-        return _usual_type(type_.value_type)
-    if type_ in _STRINGS:
+    if pa.types.is_dictionary(type_) or pa.types.is_run_end_encoded(type_):
+        return usual_type(type_.value_type)
+    if type_ in _STRINGS or isinstance(type_, pa.JsonType):
         return pa.string()
-    if type_ in _BINARIES or pa.types.is_fixed_size_binary(type_):
+    if type_ in _BINARIES or isinstance(type_, pa.UuidType) or pa.types.is_fixed_size_binary(type_):
         return pa.binary()
+    if isinstance(type_, pa.Bool8Type):
+        return pa.bool_()
     if isinstance(type_, pa.FixedShapeTensorType):
-        cell = columns.fixed_layout(type_.value_type)
+        if not (cell := columns.fixed_layout(type_.value_type)):
+            return type_
         axes = type_.permutation or range(len(type_.shape))
-        return cell and columns.type_of(cell[0], [*(type_.shape[axis] for axis in axes), *cell[1]])
-    if pa.types.is_fixed_size_list(type_) and (item := _usual_type(type_.value_type)) is not None:
-        if layout := columns.fixed_layout(item):
+        return columns.type_of(cell[0], [*(type_.shape[axis] for axis in axes), *cell[1]])
+    if pa.types.is_fixed_size_list(type_):
+        if layout := columns.fixed_layout(item := usual_type(type_.value_type)):
             return columns.type_of(layout[0], (type_.list_size, *layout[1]))
-        return pa.list_(item, type_.list_size) if columns.is_text(item) else pa.list_(item)
+        if columns.is_text(item):
+            return pa.list_(item, type_.list_size)
     if isinstance(type_, _LISTS):
-        item = type_.value_type
-        if not pa.types.is_struct(item):
-            return None if (item := _usual_type(item)) is None else pa.list_(item)
-        type_ = pa.list_(item)
-    form = parts_of(type_)
-    return form and form.type()
+        lists = pa.list_(usual_type(type_.value_type))
+        form = parts_of(lists)
+        return form.type() if form else lists if _has_plain_items(lists) else type_
+    return type_
+
+
+def _has_plain_items(type_: pa.DataType) -> bool:
+    """Whether the items below all lists are such as a dtype can be given to."""
+    while pa.types.is_list(type_) and not columns.is_sparse(type_):
+        type_ = type_.value_type
+    plain = (pa.types.is_null, pa.types.is_decimal, pa.types.is_temporal)
+    return bool(parts_of(type_)) or any(is_kind(type_) for is_kind in plain)
+
+
+def needs_work(field: pa.Field) -> bool:
+    """Whether a column can differ from its usual form, in its type or by a null."""
+    type_ = usual_type(field.type)
+    if type_ != field.type:
+        return True
+    is_flat = pa.types.is_primitive(type_) or columns.is_text(type_)
+    return not (is_flat and field.nullable) and _has_plain_items(type_)
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    """With each row's value spelled out."""
+    if pa.types.is_dictionary(column.type):
+        return _decoded(column.dictionary_decode())
+    if pa.types.is_run_end_encoded(column.type):
+        return _decoded(run_values(column))
+    if isinstance(column.type, pa.Bool8Type):
+        return column.storage.cast(pa.bool_())
+    return column.storage if isinstance(column.type, pa.JsonType | pa.UuidType) else column
+
+
+def run_values(column: pa.Array) -> pa.Array:
+    """A run-end encoded column's values. Arrow's own function knows only some types."""
+    rows = np.arange(column.offset, column.offset + len(column))
+    runs = columns.to_numpy(column.run_ends).searchsorted(rows, "right")
+    return column.values.take(columns.from_numpy(runs))
+
+
+def null_items(column: pa.Array) -> Array | None:
+    """A mask over the usual form's flat items, if nulls among them are all that can be amiss."""
+    column = _decoded(column)
+    if isinstance(column.type, pa.FixedShapeTensorType) and not column.type.permutation:
+        column = column.storage
+    if not isinstance(column.type, _LISTS):
+        is_leaf = not getattr(column.type, "storage_type", column.type).num_fields
+        return nulls_of(column) if is_leaf else None
+    if pa.types.is_list(usual_type(column.type)):
+        return null_items(column.flatten())
+    cells = null_items(columns.cells(column))
+    return (
+        None if cells is None else cells | nulls_of(column).repeat(len(cells) // (len(column) or 1))
+    )
 
 
 def _either(*masks: Array | None) -> Array | None:
@@ -50,8 +114,7 @@ def _either(*masks: Array | None) -> Array | None:
 
 def _convert(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | None]:
     """The column as ``type_`` with no null at any depth, and a mask of the rows that had one."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = _decoded(column)
     nulls = nulls_of(column) if column.null_count else None
     if columns.is_text(type_):
         if column.type != type_:  # a slice of a large array must be rebased to fit 32 bits
@@ -67,8 +130,10 @@ def _convert(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | No
         converted, inner = _convert_lists(column, type_)
     elif pa.types.is_fixed_size_list(getattr(column.type, "storage_type", column.type)):
         converted, inner = _convert_cells(column, type_)
+    elif nulls is not None and columns.fixed_layout(type_):
+        return columns.from_numpy(columns.to_numpy(column)), nulls
     else:
-        return column if nulls is None else columns.from_numpy(columns.to_numpy(column)), nulls
+        return column, nulls
     return converted, _either(nulls, inner)
 
 
@@ -88,7 +153,7 @@ def _convert_lists(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Arra
 
 def _convert_cells(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | None]:
     storage, rows = getattr(column, "storage", column), len(column)
-    cells, bad = _convert(columns.cells(storage), _usual_type(storage.type.value_type))
+    cells, bad = _convert(columns.cells(storage), usual_type(storage.type.value_type))
     if bad is not None:
         bad = np.asarray(bad.reshape(rows, storage.type.list_size).any(1))
     layout = columns.fixed_layout(type_)
@@ -114,14 +179,9 @@ class Normalizer:
 
     def __init__(self, stored: pa.Schema) -> None:
         fields = list(stored)
-        self._work = []
-        for position, field in enumerate(fields):
-            if (type_ := _usual_type(field.type)) is None:
-                continue
-            fields[position] = field.with_type(type_)
-            is_flat = pa.types.is_primitive(type_) or columns.is_text(type_)
-            if not (is_flat and field.nullable and type_ == field.type):
-                self._work.append(position)
+        self._work = [position for position, field in enumerate(fields) if needs_work(field)]
+        for position in self._work:
+            fields[position] = fields[position].with_type(usual_type(fields[position].type))
         self.schema, self._fields = pa.schema(fields), fields
         self._is_usual = self.schema.equals(stored.remove_metadata(), check_metadata=True)
         self._coded = [i for i in self._work if pa.types.is_dictionary(stored.field(i).type)]
@@ -144,27 +204,30 @@ class Normalizer:
             return Block(batch.replace_schema_metadata())
         for position in self._work:
             field = self._fields[position]
-            arrays[position], bad = _convert_field(arrays[position], field)
-            cause = "the value is incomplete: a part of it is null or missing"
-            remedy = "Fill the gap, or make the whole value null in a nullable column"
-            bad_rows += [BadRow(int(row), field.name, "", cause, remedy) for row in bad]
+            arrays[position], bad = usual_column(arrays[position], field)
+            bad_rows += [BadRow(int(r), field.name, "", INCOMPLETE, KEEP_INCOMPLETE) for r in bad]
         return Block(pa.RecordBatch.from_arrays(arrays, schema=self.schema), bad_rows)
 
 
 def _is_plainly_whole(column: pa.Array) -> bool:
     """A quick test that most lists and tensors pass: no null anywhere in their memory."""
     column = getattr(column, "storage", column)
-    if column.null_count or pa.types.is_struct(column.type):
+    if column.null_count:
         return False
+    if pa.types.is_struct(column.type):  # a varying tensor's sizes have to be checked too
+        return column.type.names == ["id", "value"] and all(
+            map(_is_plainly_whole, column.flatten())
+        )
     return not column.type.num_fields or _is_plainly_whole(column.values)
 
 
-def _convert_field(column: pa.Array, field: pa.Field) -> tuple[pa.Array, Array | tuple[()]]:
-    """The converted column, whose whole values stay null if they may be, and its bad rows."""
+def usual_column(column: pa.Array, field: pa.Field) -> tuple[pa.Array, Array | tuple[()]]:
+    """The column as ``field``, whose whole values stay null if they may be, and its bad rows."""
     if column.type == field.type and _is_plainly_whole(column):
         return column, ()
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = _decoded(column)
+    if not _has_plain_items(field.type):
+        return column, ()
     converted, bad = _convert(column, field.type)
     if bad is not None and field.nullable and column.null_count:
         nulls = nulls_of(column)

@@ -105,4 +105,4 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
         raise DataError(cause, path=target.url, remedy="Write arrow") from None
 
 
-FORMAT = Format(ParquetReader, writer=write, write_options=WriteOptions)
+FORMAT = Format(ParquetReader, Settings, write, WriteOptions, typed_header=True)

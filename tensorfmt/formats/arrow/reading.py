@@ -130,20 +130,29 @@ class PyArrowReader(Reader[Settings]):
     def schema(self) -> pa.Schema:
         return self._normalizer.schema
 
+    @property
+    def stored_schema(self) -> pa.Schema:
+        self.schema  # noqa: B018 - it checks the limits on types
+        return self._stored
+
     def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
+        with self._explained():
+            yield from (self._normalizer(block.batch) for block in self.stored_blocks(start))
+
+    def stored_blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         return self._blocks(start, list(range(len(self._stored))))
 
     def _blocks(self, start: SeekPoint, wanted: list[int]) -> Iterator[Block]:
-        normalize, size = self._normalizer, step_bytes(len(wanted), BLOCK_BYTES)
+        normalizer, size = self._normalizer, step_bytes(len(wanted), BLOCK_BYTES)
         if len(wanted) < len(self._stored):
-            normalize = Normalizer(pa.schema(map(self._stored.field, wanted)))
+            normalizer = Normalizer(pa.schema(map(self._stored.field, wanted)))
         with self._open() as file:
             for batch in self._stored_batches(file, start, wanted):
                 batch.validate(full=True)
-                pieces = max(normalize.unpacked_bytes(batch) // size, 1)
+                pieces = max(normalizer.unpacked_bytes(batch) // size, 1)
                 step = max(-(-len(batch) // pieces), 1)
                 for first in range(0, len(batch), step):
-                    yield normalize(batch.slice(first, step) if pieces > 1 else batch)
+                    yield Block(batch.slice(first, step) if pieces > 1 else batch)
 
     def pick(self, picks: Sequence[Pick], start: SeekPoint = START) -> Iterator[Block]:
         names = self.schema.names
@@ -156,8 +165,12 @@ class PyArrowReader(Reader[Settings]):
         for pick, old in zip(picks, runs, strict=True):
             new = tuple(range(moved[run.start], moved[run.start] + len(run)) for run in old)
             narrowed.append(pick._replace(columns=(new[0].start,) if is_scalar(pick) else new))
-        schema = pa.schema([self.schema.field(position) for position in wanted])
-        return map(Picker(schema, narrowed, self.source.url), self._blocks(start, wanted))
+        schema = pa.schema([self._stored.field(position) for position in wanted])
+        return self._picked(Picker(schema, narrowed, self.source.url), self._blocks(start, wanted))
+
+    def _picked(self, picker: Picker, blocks: Iterator[Block]) -> Iterator[Block]:
+        with self._explained():
+            yield from map(picker, blocks)
 
     @cached
     def _listed_parts(self) -> list[tuple[int, int]] | None:

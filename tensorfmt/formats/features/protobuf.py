@@ -217,6 +217,12 @@ class Grammar:
         message.DiscardUnknownFields()
         return message.SerializeToString() or None
 
+    def is_mostly_unknown(self, records: Records) -> bool:
+        """Whether most of the records' bytes lie in top-level fields that the grammar lacks."""
+        spans = Spans.of(records)
+        unknown = spans.many(*(n for n in range(1, 16) if n not in self._messages[self.root]))[1]
+        return bool(2 * unknown.sizes.sum() > spans.sizes.sum())
+
     def parse(self, records: Records, walk: Callable[[Spans], T]) -> tuple[T, list[int]]:
         """What ``walk`` finds, and the records that are no such message, which it sees as empty.
 

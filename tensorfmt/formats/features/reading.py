@@ -28,7 +28,7 @@ from tensorfmt.recordio.records import Records, in_runs
 
 _MOST_CELLS = 1 << 23  # in a block: a feature takes room also in the records that lack it
 _STATE = "State the ones to read with the option `features`"
-_AS_BYTES = "read the records as bytes with raw=true"
+_AS_BYTES = "read the records as bytes with the option raw=true"
 
 
 class ReadOptions(FramedOptions):
@@ -40,6 +40,11 @@ def _distinct(shapes: Lists) -> set[Shape]:
     sizes = shapes.numbers("uint64")
     packed = columns.from_text_buffers(starts_of(shapes.counts) * 8, sizes, pa.binary())
     return {tuple(np.frombuffer(each, np.uint64).tolist()) for each in packed.unique().to_pylist()}
+
+
+def _is_serialized(name: str) -> bool:
+    """The tags and sizes in a message are control characters, which no real name has."""
+    return not name or min(name) < " "
 
 
 @dataclass
@@ -114,7 +119,11 @@ class FeatureReader(FramedReader[ReadOptions, list[Feature]]):
         for records in self._runs(0, seen.__len__):
             found, malformed = self.grammar.parse(records, self._walk)
             rows, bad = rows + len(records) - len(malformed), bad + len(malformed)
+            if len(malformed) < len(records) and self.grammar.is_mostly_unknown(records):
+                raise self._another_message("most of their bytes are in fields that it lacks")
             for key, each in found.items():
+                if not each.values.kinds.any() and _is_serialized(key[0]):
+                    raise self._another_message("a message stands where a feature's name belongs")
                 seen[key].add(each)
             if len(seen) > MAX_FEATURES:
                 cause = f"the records have more than {MAX_FEATURES:,} different features"
@@ -122,12 +131,18 @@ class FeatureReader(FramedReader[ReadOptions, list[Feature]]):
         if (rows or bad) and not seen:
             cause = f"no record is {self._described} with any feature"
             raise DataError(cause, path=url, remedy=f"Check the format, or {_AS_BYTES}")
+        if seen and not any(each_seen.kinds or steps for (_, steps), each_seen in seen.items()):
+            raise self._another_message("no feature holds values of a kind that it knows")
         for (name, steps), each_seen in seen.items():
             twice = "is both a feature and a feature list" * ((name, not steps) in seen)
             if conflict := twice or each_seen.conflict():
                 raise DataError(f"{name!r} {conflict}", path=url, remedy=_STATE)
         kindless = self.options.kindless
         return [seen[k].feature(k, rows, kindless, k[0] in self.strings) for k in sorted(seen)]
+
+    def _another_message(self, sign: str) -> DataError:
+        cause = f"the records are not {self._described}, but of another message type: {sign}"
+        return DataError(cause, path=self.source.url, remedy=f"Check the format, or {_AS_BYTES}")
 
     @property
     def _described(self) -> str:

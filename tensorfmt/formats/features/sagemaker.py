@@ -63,5 +63,9 @@ class SageMakerReader(FeatureReader):
 
 
 FORMAT = Format(
-    SageMakerReader, ReadOptions, sagemaker_writing.write, sagemaker_writing.WriteOptions
+    SageMakerReader,
+    ReadOptions,
+    sagemaker_writing.write,
+    sagemaker_writing.WriteOptions,
+    joins_columns=True,
 )

@@ -64,14 +64,14 @@ class _Entry:
         self._dim = 0
         if len(fields) > 1 and not all(map(_is_dense, fields)):
             cause = f"{', '.join(self._names[:8])} cannot be joined into one dense vector"
-            raise UsageError(cause, remedy="Choose the features and the label with --column")
+            raise UsageError(cause, remedy="Choose the features and the label with `columns=[...]`")
         if self._only_ids or columns.is_sparse(fields[0].type):
             self._dim = dim or int(stated if (stated := notes.get(b"dim", b"")).isdigit() else 0)
             if not 0 < self._dim < 2**64:
                 cause = (
                     f"sparse rows state their number of columns, and {fields[0].name!r} has none"
                 )
-                raise UsageError(cause, remedy="Give it with --write dim=N")
+                raise UsageError(cause, remedy="Give it with `write={'dim': ...}`")
 
     def piece(self, step: WriteBatch) -> Fragment:
         name, kind = self._names[0], self._kind
@@ -119,22 +119,29 @@ def _is_dense(field: pa.Field) -> bool:
     )
 
 
-def _entries(fields: Sequence[pa.Field], options: WriteOptions) -> list[_Entry]:
+def places_of(
+    fields: Sequence[pa.Field], stated_label: str | None
+) -> list[tuple[str, list[pa.Field]]]:
     """Columns named as a reader names them keep their place. The rest are label and features."""
     keyed = [
-        f for f in fields if f.name.startswith(("features.", "label.")) and f.name != options.label
+        f for f in fields if f.name.startswith(("features.", "label.")) and f.name != stated_label
     ]
     rest = [field for field in fields if field not in keyed]
-    label = label_of(rest, options.label)
+    label = label_of(rest, stated_label)
     features = [field for field in rest if field.name != label]
-    if label is None and options.label is None and len(features) > 1:
+    if label is None and stated_label is None and len(features) > 1:
         cause = f"it is not clear which of {', '.join(f.name for f in rest[:8])} is the label"
-        raise UsageError(cause, remedy='Name it with --write label=NAME, or none with label=""')
+        remedy = "Name it with `write={'label': ...}`, or none with `write={'label': ''}`"
+        raise UsageError(cause, remedy=remedy)
     places = [("features", features), ("label", [f for f in rest if f.name == label])]
     places += [(field.name, [field]) for field in keyed]
     if taken := [place.removesuffix(f".{USUAL_KEY}") for place, own in places if own]:
         check_names(taken)
-    entries = [_Entry(place, own, options.dim) for place, own in places if own]
+    return [(place, own) for place, own in places if own]
+
+
+def _entries(fields: Sequence[pa.Field], options: WriteOptions) -> list[_Entry]:
+    entries = [_Entry(place, own, options.dim) for place, own in places_of(fields, options.label)]
     return sorted(entries, key=lambda entry: entry.number)
 
 

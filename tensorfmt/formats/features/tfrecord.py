@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from tensorfmt import columns
+from tensorfmt import columns, storage
 from tensorfmt.columns import no_rows
 from tensorfmt.columns.casts import is_integer
 from tensorfmt.columns.nesting import Nesting, keep_nulls
@@ -95,7 +95,7 @@ class WriteOptions(Settings):
     steps: str = ""  # list columns to write as feature lists, with commas between
 
 
-def _flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
+def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
     """A feature is one list, so sparse values and tensors with varying axes make two columns."""
     parts = []
     for field, column in zip(batch.schema, batch.columns, strict=True):
@@ -161,21 +161,21 @@ def _encode(stored: list[_Column], step: WriteBatch) -> Records:
 
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
-    by_its_name = target.url.lower().endswith(".gz")
-    if by_its_name and options.compression not in (None, "gzip"):
-        cause = f"the name says gzip, but compression is {options.compression}"
+    by_its_name = storage.compression_suffix(target.url)
+    if by_its_name and options.compression not in (None, {".gz": "gzip"}.get(by_its_name)):
+        cause = f"the name ends in {by_its_name}, but compression is {options.compression}"
         raise UsageError(cause, remedy="Drop one of the two")
     writer = ChunkWriter(target.sink, "tfrecord", None if by_its_name else options.compression)
     if is_raw(rows.schema):
         return write_records(writer, rows, target.url, None)
-    schema = _flattened(no_rows(rows.schema)).schema
+    schema = flattened(no_rows(rows.schema)).schema
     check_names(schema.names)
     steps = list(filter(None, options.steps.split(",")))
     for name in steps:
         if name not in schema.names:
             raise UsageError(f"there is no column {name!r}", remedy=suggest(name, schema.names))
     if len(schema) > len(rows.schema):
-        rows = Rows(schema, map(_flattened, rows.batches))
+        rows = Rows(schema, map(flattened, rows.batches))
     stored = [_Column(field, field.name in steps) for field in schema]
     return write_records(writer, rows, target.url, partial(_encode, stored))
 

@@ -35,7 +35,7 @@ def read_tensor(
     may have one -1, and may reshape a stored tensor. ``options`` are the format's.
     """
     url = storage.normalize(url)
-    format_ = registry.load(format or registry.name_for(url, "`format`"))
+    format_ = registry.load(format or registry.name_for(url, "format"))
     given = {"dtype": _name_of(dtype), "shape": _axes_of(shape)}
     stated = {key: value for key, value in given.items() if value is not None}
     if issubclass(format_.reader, TensorReader | PackedColumnsReader):
@@ -87,7 +87,7 @@ def write_tensor(
 ) -> None:
     """Write an array, whose first axis counts rows. The file appears whole or not at all."""
     url = storage.normalize(url)
-    write = writer_named(format or registry.name_for(url, "`format`"), options, url)
+    write = writer_named(format or registry.name_for(url, "format"), options, url)
     rows = _rows_of(np.asanyarray(x), url)
     with ExitStack() as files:
         write(Target(url, files, overwrite), rows)

@@ -159,4 +159,4 @@ def _prepare(rows: Rows, suffix: str) -> Rows:
     return as_tensors(rows) if suffix == ".npz" else as_one_tensor(rows)
 
 
-FORMAT = tensor_format(NpyReader, PackedOptions, write, WriteOptions, _prepare)
+FORMAT = tensor_format(NpyReader, PackedOptions, write, WriteOptions, _prepare, typed_header=True)

@@ -15,6 +15,8 @@ from tensorfmt.formats.picks import Picker
 from tensorfmt.formats.schema import parts_of
 from tensorfmt.settings import Settings
 
+_UNWRITTEN = "the rows"  # a conversion puts the source's file in its place
+
 
 def as_tensors(rows: Rows, suffix: str = "") -> Rows:
     """Lists take the shape of the first row's, and sparse rows the width that they state."""
@@ -41,7 +43,7 @@ def as_tensors(rows: Rows, suffix: str = "") -> Rows:
 
     # Sparse rows grow to their whole width, so only a few are spelled out at a time.
     step = max((1 << 20) // max(sum(shape[0] for shape in shapes if shape), 1), 1)
-    return Rows(shaped(first[:0]).batch.schema, good_batches(blocks(), ""), rows.count)
+    return Rows(shaped(first[:0]).batch.schema, good_batches(blocks(), _UNWRITTEN), rows.count)
 
 
 def _shape_for(field: pa.Field, column: pa.Array) -> Shape | None:
@@ -71,6 +73,7 @@ def tensor_format(
     writer: Callable[[Target, Rows, Any], None],
     write_options: type[Settings] = Settings,
     prepare: Callable[[Rows, str], Rows] = as_one_tensor,
+    typed_header: bool = False,
 ) -> Format:
     """A format whose files hold tensors, and whose read options are ``TensorOptions``."""
     return Format(
@@ -80,6 +83,7 @@ def tensor_format(
         write_options,
         tensors=True,
         per_file=attrgetter("per_file"),
+        typed_header=typed_header,
         joins_columns=True,
         prepare=prepare,
     )

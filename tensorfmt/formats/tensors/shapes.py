@@ -13,7 +13,9 @@ from tensorfmt.limits import MAX_RECORD_BYTES
 
 def check_dtype(stored: DType, stated: str | None, url: str) -> None:
     if stated not in (None, name := columns.dtype_name(stored)):
-        remedy = "Leave `dtype` out here, and cast the values once they are read, as with --cast"
+        remedy = (
+            "Leave `dtype` out here, and cast the values once they are read, as with `cast=...`"
+        )
         raise DataError(f"the file holds {name}, not {stated}", path=url, remedy=remedy)
 
 

@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType, Shape
+from tensorfmt.columns.bad_rows import BadRow, bad_row_error
+from tensorfmt.columns.nesting import nulls_of
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import Rows
-from tensorfmt.formats.schema import describe
+from tensorfmt.formats.schema import describe, parts_of
 from tensorfmt.formats.tensors.reading import RANK_0
 from tensorfmt.formats.tensors.spool import Spool
 
@@ -27,15 +29,24 @@ def layout_of(schema: pa.Schema) -> tuple[DType, Shape]:
     """The dtype and a row's shape, or a ``DataError`` if such rows are not one tensor."""
     if len(schema) != 1:
         cause = f"a tensor is one column, and there are {len(schema)}"
-        raise DataError(cause, remedy="Choose one with --column, or read a table with a `dtype`")
+        remedy = "Choose one with `columns=[...]`, or make them a matrix with `cast='float32'`"
+        raise DataError(cause, remedy=remedy)
     field = schema.field(0)
     if (layout := columns.fixed_layout(field.type)) is None:
         raise DataError(
             f"a tensor holds numbers in rows of one shape, not {describe(field.type)}",
             place=f"column {field.name!r}",
-            remedy="Cast text to a dtype, or choose a format such as arrow or recordio",
+            remedy=f"{_way_to_tensor(field)}, or choose a format such as arrow or recordio",
         )
     return layout
+
+
+def _way_to_tensor(field: pa.Field) -> str:
+    form = parts_of(field.type)
+    if not form or not (form.lists or form.sparse_ids):
+        return f"Give it a type with `cast={ {field.name: 'float32'} }`"
+    shaped = f"{form.dtype if form.dtype in columns.DTYPE_NAMES else 'float32'}[N]"
+    return f"State the number N of values in each row with `cast={ {field.name: shaped} }`"
 
 
 def whole_shape(schema: pa.Schema, rows: int) -> Shape:
@@ -50,11 +61,9 @@ def arrays_of(rows: Rows) -> Iterator[Array]:
     for batch in rows.batches:
         column = batch.column(0)
         if column.null_count:
-            raise DataError(
-                "a tensor cannot hold a missing value",
-                place=f"row {done + column.is_null().index(True).as_py() + 1}",
-                remedy="Fill the gaps, or choose a format such as arrow or recordio",
-            )
+            remedy = "Fill the gaps, or choose a format such as arrow or recordio"
+            gap = BadRow(0, "", "", "a tensor cannot hold a missing value", remedy)
+            raise bad_row_error(gap, "", done + int(nulls_of(column).argmax()), None)
         done += len(column)
         yield columns.to_numpy(column)
     if rows.count not in (None, done):

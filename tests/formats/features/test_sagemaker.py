@@ -92,7 +92,7 @@ def test_columns_find_their_roles(path):
     write("sagemaker", path, columns.batch_of({"y": y, "x": x}))
     assert messages(path) == [row(values=[1] * 4, label=3)]
     table = columns.batch_of({"a": pa.array([0.5]), "y": y, "x": x})
-    with pytest.raises(UsageError, match="label=NAME"):
+    with pytest.raises(UsageError, match=r"write=.'label'"):
         write("sagemaker", path, table)
     write("sagemaker", path, table, label="y")
     assert messages(path) == [row("float64", values=[0.5, 1, 1, 1, 1], label=3)]
@@ -104,7 +104,7 @@ def test_columns_find_their_roles(path):
 
 def test_sparse_rows_need_a_dim_that_holds_their_ids(path):
     batch = columns.batch_of({"x": pa.array([[], [{"id": 5, "value": 2}]], SPARSE)})
-    with pytest.raises(UsageError, match="dim=N"):
+    with pytest.raises(UsageError, match=r"write=.'dim'"):
         write("sagemaker", path, batch)
     with pytest.raises(DataError, match="row 2, column x: the id 5"):
         write("sagemaker", path, batch, dim=5)

@@ -209,5 +209,5 @@ def test_a_compressed_file_is_known_by_its_content(name, unpack, path, tmp_path)
     source = reader("tfrecord", packed)
     assert (source.splittable, len(source.survey(1000).seek_points)) == (False, 1)
     assert 50_000 < source.estimate_rows() < 200_000
-    with pytest.raises(UsageError, match="the name says gzip"):
+    with pytest.raises(UsageError, match="the name ends in"):
         write("tfrecord", tmp_path / "c.tfrecord.gz", batch, compression="zlib")
