@@ -8,4 +8,5 @@ MAX_NUMBER_BYTES = 8192  # the largest long double has 4,933 digits
 MAX_RANK = 32
 MAX_NESTING = 8  # lists within lists
 MAX_FEATURES = 20_000  # different names that a scan of protobuf records may find
+MAX_LOOKUP_BYTES = 1 << 30  # a lookup's files, and its used columns in memory
 MAX_SPEC_BYTES = 256 << 10

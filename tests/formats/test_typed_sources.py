@@ -46,7 +46,7 @@ def blocks_of(src, *picks, format="parquet", **options):
     opener = Opener(found, found.read_options.parse(options)).agreeing(files)
     readers = [opener.open(storage.Input(file), name) for file, name in files]
     blocks = [block for reader in readers for block in reader.pick(picks)]
-    assert {block.batch.schema for block in blocks} == {readers[0].picked_schema(picks)}
+    assert all(block.batch.schema == readers[0].picked_schema(picks) for block in blocks)
     return blocks
 
 
@@ -131,7 +131,7 @@ def test_times_and_decimals_take_a_dtype(column, dtype, expected):
 
 def test_times_and_decimals_change_only_on_request():
     parquet("a.parquet", price=[Decimal("1.25")], when=[WHEN])
-    with pytest.raises(DataError, match="`cast={'price': 'float64'}`"):
+    with pytest.raises(DataError, match=r"`cast={'price': 'float64'}`"):
         convert("a.parquet", "a.tfrecord")
     with pytest.raises(DataError, match=r"row 1, column price.*1\.25"):
         convert("a.parquet", "a.tfrecord", cast={"price": "int64", "when": "int64"})
@@ -187,7 +187,7 @@ def test_shards_take_the_type_that_holds_them_all(narrow, wide, order):
 def test_types_that_no_type_holds_are_refused_with_a_remedy_that_works():
     parquet("d/0.parquet", x=pa.array([1], pa.uint64()))
     parquet("d/1.parquet", x=[-1])
-    with pytest.raises(DataError, match="`cast={'x': ...}`"):
+    with pytest.raises(DataError, match=r"`cast={'x': ...}`"):
         convert("d", "all.arrow")
     assert convert("d", "all.arrow", cast={"x": "int64"}).rows == 2
 
@@ -253,8 +253,7 @@ def test_a_source_that_is_open_or_changes_is_refused(monkeypatch):
     create = storage.create
 
     def create_and_append(url, **how):
-        with Path("a.csv").open("a") as appending:
-            appending.write("6\n")
+        Path("a.csv").write_text("x\n123456\n")
         return create(url, **how)
 
     monkeypatch.setattr(storage, "create", create_and_append)
@@ -267,5 +266,5 @@ def test_a_source_that_is_open_or_changes_is_refused(monkeypatch):
 @pytest.mark.parametrize("name", ["x.tfrecord-00000-of-00001", "x_tfrecord-0-of-1.gz", "x.record"])
 def test_usual_names_of_tfrecords_are_known(name):
     assert registry.name_for(name, "format") == "tfrecord"
-    with pytest.raises(UsageError, match="`format=...`"):
+    with pytest.raises(UsageError, match=r"`format=...`"):
         registry.name_for("train-00000-of-00001", "format")

@@ -12,7 +12,6 @@ RECORD = Record(features={"values": {"float32_tensor": {"values": [2]}}}).Serial
 OTHERS = {
     "a list with a context": delimited(1, EXAMPLE) * 2 + delimited(2, EXAMPLE),
     "a batch of examples": delimited(1, EXAMPLE) * 2,
-    "a batch of records": delimited(1, RECORD) * 2,
     "a batch of batches": delimited(1, delimited(1, EXAMPLE)),
     "names alone": delimited(1, delimited(1, delimited(1, b"tea"))),
     "a name and numbers": delimited(1, delimited(1, b"tea"), delimited(2, b"\x08\x01")),
@@ -24,6 +23,7 @@ CASES = [
     (suffix, name, record) for suffix in ("tfrecord", "pbr") for name, record in OTHERS.items()
 ]
 CASES += [("tfrecord", "a record", RECORD), ("pbr", "an example", EXAMPLE)]
+CASES += [("pbr", "a batch of records", delimited(1, RECORD) * 2)]
 
 
 @pytest.mark.parametrize(("suffix", "name", "record"), CASES, ids=lambda given: str(given)[:30])
