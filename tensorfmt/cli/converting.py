@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from tensorfmt.cli import options
-from tensorfmt.cli.options import Command, Json, Overwrite, format_options, pairs
+from tensorfmt.cli.options import Command, Json, Overwrite, format_options
 from tensorfmt.cli.output import print_facts, print_json, print_table, printable
 from tensorfmt.cli.spelling import as_flags
-from tensorfmt.errors import UsageError
 
 
 def convert(
@@ -24,16 +23,9 @@ def convert(
     target_format: Annotated[
         str | None, typer.Option("--to", metavar="FORMAT", help="The format to write.")
     ] = None,
-    write: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of that format.")
-    ] = None,
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="A column to keep. Default: all.")
-    ] = None,
-    cast: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[NAME=]DTYPE", help="Change a type: the consent to round."),
-    ] = None,
+    write: options.WriteOptions = None,
+    column: options.Columns = None,
+    cast: options.Casts = None,
     shard_rows: Annotated[
         int | None, typer.Option(metavar="N", help="Write parts of this many rows.")
     ] = None,
@@ -46,23 +38,18 @@ def convert(
     """Convert between formats, changing no value."""
     from rich.filesize import decimal
 
-    from tensorfmt.formats.convert import convert
-    from tensorfmt.reading.dataset import files_of
+    from tensorfmt.tools.converting import convert
 
-    for_all = [name for name in cast or () if "=" not in name]
-    if for_all and cast != for_all[:1]:
-        raise UsageError(
-            "the casts overlap", remedy="Give one DTYPE, or NAME=DTYPE for each column"
-        )
     done = convert(
-        files_of(src, split),
+        src,
         dst,
         source_format=source_format,
         target_format=target_format,
         read=format_options(read, "--read", dtype=dtype, shape=shape, header=header),
         write=format_options(write, "--write"),
+        split=split,
         columns=column,
-        cast=for_all[0] if for_all else pairs(cast, "--cast") or None,
+        cast=options.casts(cast),
         overwrite=overwrite,
         shard_rows=shard_rows,
         shard_size=shard_size,

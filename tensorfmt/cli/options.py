@@ -32,11 +32,25 @@ Workers = Annotated[
 SourceFormat = Annotated[
     str | None,
     typer.Option(
-        "--from", "--format", metavar="FORMAT", help=f"If the name does not tell: {_FORMATS}."
+        "--from",
+        "--format",
+        metavar="FORMAT",
+        help=f"If the name does not tell: {_FORMATS}, or a plug-in's.",
     ),
 ]
 ReadOptions = Annotated[
     list[str] | None, typer.Option("--read", metavar="KEY=VALUE", help="An option of that format.")
+]
+WriteOptions = Annotated[
+    list[str] | None, typer.Option("--write", metavar="KEY=VALUE", help="An option of that format.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="NAME", help="A column to keep. Default: all."),
+]
+Casts = Annotated[
+    list[str] | None,
+    typer.Option("--cast", metavar="[NAME=]DTYPE", help="Change a type: the consent to round."),
 ]
 Dtype = Annotated[
     str | None, typer.Option("--dtype", metavar="DTYPE", help="For formats that store no type.")
@@ -57,6 +71,16 @@ def pairs(given: Sequence[str] | None, flag: str) -> dict[str, str]:
     if any("=" not in pair for pair in given or ()):
         raise UsageError(f"a value of {flag} has no '='", remedy=f"Write {flag} NAME=VALUE")
     return dict(pair.split("=", 1) for pair in given or ())
+
+
+def casts(given: Sequence[str] | None) -> str | dict[str, str] | None:
+    """One dtype for all columns, or one for each that is named. A name may hold a "="."""
+    if given and len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    if any("=" not in cast for cast in given or ()):
+        remedy = "Give one DTYPE, or NAME=DTYPE for each column"
+        raise UsageError("the casts overlap", remedy=remedy)
+    return dict(cast.rsplit("=", 1) for cast in given or ()) or None
 
 
 def format_options(given: Sequence[str] | None, flag: str, **short_forms: Any) -> dict[str, Any]:

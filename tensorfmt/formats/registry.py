@@ -107,6 +107,8 @@ def _load_own(name: str) -> "Format":
     home, suffixes, compressible = FORMATS[name]
     module, attribute = home.split(":")
     found: Format = getattr(import_module(f"tensorfmt.formats.{module}"), attribute)
+    if name == "csv":
+        found = dataclasses.replace(found, text_cells=True)
     if name.startswith("rml-") and not found.tensors:
         from tensorfmt.formats.tensors.preparing import as_one_tensor
 

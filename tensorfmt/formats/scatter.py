@@ -8,7 +8,7 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.kernels.runs import copy_runs, int64s, starts_of
-from tensorfmt.recordio.records import PREFIX, Records, check_record_size
+from tensorfmt.recordio.records import PREFIX, Records, adopt_records, check_record_size
 
 
 class Fragment(NamedTuple):
@@ -62,4 +62,4 @@ def records_of(piece: Fragment) -> Records:
     data = columns.empty(int(offsets[-1]))
     lengths = between(piece.sizes.astype("<u4"), np.arange(len(offsets)))
     joined([lengths, piece]).put(data, offsets[:-1])
-    return Records(data, offsets)
+    return adopt_records(data, offsets)

@@ -24,7 +24,7 @@ from tensorfmt.formats.schema import TypeParts
 from tensorfmt.kernels.runs import starts_of
 from tensorfmt.limits import MAX_FEATURES
 from tensorfmt.parallel import cached
-from tensorfmt.recordio.records import Records, in_runs
+from tensorfmt.recordio.records import Records, join_small
 
 _MOST_CELLS = 1 << 23  # in a block: a feature takes room also in the records that lack it
 _STATE = "State the ones to read with the option `features`"
@@ -112,7 +112,7 @@ class FeatureReader(FramedReader[ReadOptions, list[Feature]]):
 
     def _runs(self, offset: int, column_count: Callable[[], int]) -> Iterator[Records]:
         parts = (chunk.records for chunk in self._chunks(offset))
-        return in_runs(parts, lambda: columns.step_bytes(column_count()))
+        return join_small(parts, lambda: columns.step_bytes(column_count()))
 
     def _scan(self) -> list[Feature]:
         seen, rows, bad, url = defaultdict[Key, _Seen](_Seen), 0, 0, self.source.url
