@@ -60,6 +60,10 @@ class NotFoundError(StorageError):
     """A file that does not exist, or a pattern that matches nothing."""
 
 
+class LateError(NotFoundError):
+    """A day or an hour of a window whose data is not there yet."""
+
+
 class TransientError(StorageError):
     """A storage failure that may pass: the only kind of error that is retried."""
 

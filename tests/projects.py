@@ -87,14 +87,9 @@ class Project:
         return [np.concatenate(each) for each in zip(*parts, strict=True)]
 
     def build(self, spec=None, workers=2, **options):
-        from prefect.task_runners import ThreadPoolTaskRunner
-
-        from tensorfmt.flows import build_dataset
-
         if spec is not None:
             self.set_spec(spec)
-        flow = build_dataset.with_options(task_runner=ThreadPoolTaskRunner(workers))
-        return flow(self.spec, **options)
+        return tensorfmt.build(self.spec, workers=workers, **options)
 
     def refuse(self, spec=None, kind=tensorfmt.DataError, **options):
         """The message of a build that must fail, and show readers nothing new."""
@@ -131,5 +126,5 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path, prefect):
+def project(tmp_path):
     return Project(tmp_path / "project")

@@ -8,6 +8,7 @@ import typer
 
 from tensorfmt.cli import building, converting, looking, starting, versioning
 from tensorfmt.cli.output import printable
+from tensorfmt.cli.spelling import as_flags
 from tensorfmt.errors import Error
 
 app = typer.Typer(
@@ -46,5 +47,6 @@ def main() -> None:
     try:
         app(prog_name="tensorfmt")
     except Error as failure:
+        failure.remedy = as_flags(failure.remedy)
         print(f"error: {printable(str(failure))}", file=sys.stderr)
         sys.exit(failure.exit_status)

@@ -22,10 +22,12 @@ def _print(listed: Sequence["Listed"]) -> None:
             f"{each.published:%Y-%m-%d %H:%M:%S}" if each.published else "",
             "" if each.rows is None else f"{each.rows:,}",
             decimal(each.bytes),
+            each.content_digest or "",
         )
         for each in listed
     ]
-    print_table([("Version", "Status", "Published (UTC)", "Rows", "Size"), *rows] if rows else [])
+    titles = "Version", "Status", "Published (UTC)", "Rows", "Size", "Content digest"
+    print_table([titles, *rows] if rows else [])
 
 
 def versions(dataset: DatasetPath, json: Json = False) -> None:
@@ -59,9 +61,9 @@ def prune(
     json: Json = False,
 ) -> None:
     """Delete old versions, and what dead builds left behind."""
-    from tensorfmt.versions import catalog
+    from tensorfmt.versions import pruning
 
-    pruned = catalog.prune(dataset, keep_days, dry_run)
+    pruned = pruning.prune(dataset, keep_days, dry_run)
     (print_json if json else _print)(pruned)
     say(f"Versions {'to delete' if dry_run else 'deleted'}: {len(pruned)}")
 

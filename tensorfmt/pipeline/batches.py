@@ -1,5 +1,6 @@
 """The stage that writes a batch file from each stored shard."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 
@@ -7,34 +8,39 @@ from tensorfmt.columns import step_bytes
 from tensorfmt.digests import key_of
 from tensorfmt.formats.schema import to_json
 from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
-from tensorfmt.pipeline.readback import shard_records
-from tensorfmt.pipeline.reuse import reuse_or
-from tensorfmt.recordio.records import in_runs
+from tensorfmt.pipeline.readback import as_checked, shard_records
+from tensorfmt.pipeline.reuse import Place, reuse_or
+from tensorfmt.recordio.records import join_small
 from tensorfmt.spec.recipe import ENCODER_REVISION
+
+log = logging.getLogger("tensorfmt")
 
 
 def batches_key(job: BuildJob, shard: PartFile) -> str:
     assert job.recipe.spec.batches
     settings = job.recipe.spec.batches.model_dump(), job.slotting.text_options, job.packing
-    return key_of(ENCODER_REVISION, shard.split, shard.digest, to_json(job.schema), settings)
+    return key_of(ENCODER_REVISION, shard.digest, to_json(job.schema), settings)
 
 
-def write_batches(job: BuildJob, done: UnitResult) -> UnitResult:
+def write_batches(job: BuildJob, result: UnitResult) -> UnitResult:
+    shards = {file.path: file for file in result.files if file.kind == "records"}
+
     def make(shard: PartFile) -> UnitResult:
         url, kind = job.url(shard.path), job.slotting.format
         # All fields are decoded, so that this reading also validates the shard.
-        runs = in_runs(shard_records(job, shard, done.files), lambda: step_bytes(len(job.schema)))
-        batches = (job.codec.decode(run, url).select(job.slotting.schema.names) for run in runs)
+        shards[shard.path] = as_checked(job, shard)
+        stored = shard_records(job, shard, result.files)
+        joined = join_small(stored, lambda: step_bytes(len(job.schema)))
+        batches = (job.codec.decode(each, url).select(job.slotting.schema.names) for each in joined)
         with job.create(kind, shard.split, shard.part) as sink:
             rows = job.slotting.write(sink, batches)
         return UnitResult((PartFile(kind, shard.split, shard.part, rows, sink.size, sink.digest),))
 
-    files, new_batches = list[PartFile](), False
-    for file in done.files:
-        if file.kind == "records" and job.recipe.spec.batches:
-            made = reuse_or(job, batches_key(job, file), file.part, partial(make, file))
-            new_batches |= not made.reused
-            files += [file._replace(checked=file.checked or not made.reused), *made.files]
-        else:
-            files.append(file)
-    return replace(done, files=tuple(files), new_batches=new_batches)
+    made = [
+        reuse_or(job, batches_key(job, shard), Place(shard.split, shard.part), partial(make, shard))
+        for shard in list(shards.values())
+    ]
+    for each in made:
+        log.info("%s %s", "Reused" if each.reused else "Wrote", each.files[0].path)
+    files = [*(shards.get(f.path, f) for f in result.files), *(each.files[0] for each in made)]
+    return replace(result, files=tuple(files), new_batches=not all(each.reused for each in made))

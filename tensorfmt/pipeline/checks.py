@@ -1,6 +1,7 @@
 """The spec's ``[checks]``, which keep a build that looks wrong from being published."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from tensorfmt.errors import CheckError, UsageError, suggest
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.recordio import Records
 from tensorfmt.spec.model import Checks
-from tensorfmt.versions.manifest import Version
+from tensorfmt.versions.drift import FieldDrift
 
 _REMEDY = "Correct the input, or change [checks]"
 
@@ -33,6 +34,10 @@ def _nan_free(checks: Checks, schema: pa.Schema) -> list[str]:
 
 
 def check_names(checks: Checks, schema: pa.Schema) -> None:
+    for name in set(checks.ignore_drift or ()) - set(schema.names):
+        raise UsageError(
+            f"there is no field {name!r}", place="checks", remedy=suggest(name, schema.names)
+        )
     numeric = _kinds(schema)
     for name in [*checks.ranges, *_nan_free(checks, schema)]:
         if name not in numeric:
@@ -40,11 +45,13 @@ def check_names(checks: Checks, schema: pa.Schema) -> None:
             raise UsageError(cause, place="checks", remedy=suggest(name, numeric))
 
 
-def check_values(checks: Checks, codec: SampleCodec, shard: Iterable[Records], url: str) -> None:
+def with_values_checked(
+    shard: Iterable[Records], checks: Checks, codec: SampleCodec, url: str
+) -> Iterator[Records]:
     names = list(dict.fromkeys([*checks.ranges, *_nan_free(checks, codec.schema)]))
     passed = 0
-    for records in shard if names else ():
-        batch = codec.decode(records, url, names)
+    for records in shard:
+        batch = codec.decode(records, url, names) if names else {}
         for name in names:
             present = np.flatnonzero(columns.to_numpy(batch[name].is_valid()))
             nesting = Nesting(batch[name].drop_null())
@@ -62,16 +69,37 @@ def check_values(checks: Checks, codec: SampleCodec, shard: Iterable[Records], u
                 cause = f"the field {name!r} holds {values[first[0]]}, {rule}"
                 raise CheckError(cause, path=url, place=place, remedy=_REMEDY)
         passed += len(records)
+        yield records
 
 
-def check_rows(checks: Checks, rows: int, last: Version | None, url: str) -> None:
+def check_min_rows(checks: Checks, rows: int, url: str) -> None:
     if rows < checks.min_rows:
         cause = f"the build has {rows:,} rows, and min_rows is {checks.min_rows:,}"
         raise CheckError(cause, path=url, place="checks", remedy=_REMEDY)
-    before = last.manifest.rows_written if last else 0
+
+
+def check_drop(checks: Checks, rows: int, before: int, url: str) -> None:
     if checks.max_drop is not None and rows < before and (before - rows) / before > checks.max_drop:
         cause = (
             f"the build has {rows:,} rows and the last version {before:,}, "
             f"a drop of more than max_drop = {checks.max_drop:g}"
         )
         raise CheckError(cause, path=url, place="checks", remedy=_REMEDY)
+
+
+def check_drift(checks: Checks, changes: Sequence[FieldDrift], url: str) -> None:
+    limit = math.inf if checks.max_drift is None else checks.max_drift
+    drifted = [
+        c for c in changes if c.change > limit and c.field not in (checks.ignore_drift or ())
+    ]
+    if drifted:
+        which = "; ".join(f"{each.field}: {each.describe()}" for each in drifted[:3])
+        more = f"; and {len(drifted) - 3:,} more fields" if drifted[3:] else ""
+        raise CheckError(
+            f"the new rows differ from the current version's by more than max_drift = {limit:g} "
+            f"({which}{more})",
+            path=url,
+            place="checks",
+            remedy="Correct the input; or, if the change is real, raise max_drift for one build "
+            "or name the fields in ignore_drift",
+        )

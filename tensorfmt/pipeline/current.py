@@ -1,15 +1,20 @@
 """Making a finished version the current one."""
 
-import datetime
+import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
-from tensorfmt.pipeline.checks import check_rows
-from tensorfmt.pipeline.inputs import Inventory
+from tensorfmt.errors import StorageError
+from tensorfmt.pipeline.changes import checked_drift, is_older
+from tensorfmt.pipeline.inventory import Inventory
+from tensorfmt.pipeline.runner import require_not_cancelled
 from tensorfmt.pipeline.summary import Status, Summary, summarize
 from tensorfmt.versions import history
-from tensorfmt.versions.leases import Lease
-from tensorfmt.versions.manifest import Manifest, current_version, latest_id, stored_version
-from tensorfmt.versions.seals import is_sealed
+from tensorfmt.versions.leases import Lease, sweep_dead
+from tensorfmt.versions.manifest import Version, latest_id, stored_version
+from tensorfmt.versions.seals import Seal
+
+log = logging.getLogger("tensorfmt")
 
 
 @dataclass(frozen=True)
@@ -17,47 +22,63 @@ class Finished:
     """The version that an inventory makes is already there, untouched."""
 
     inventory: Inventory
-    manifest: Manifest
+    version: Version
 
 
 def find_finished(inventory: Inventory) -> Finished | None:
-    version = stored_version(inventory.layout, inventory.version)
-    if version and is_sealed(inventory.layout, version):
-        return Finished(inventory, version.manifest)
+    is_current = inventory.sighting.current == inventory.version
+    version = (
+        inventory.current if is_current else stored_version(inventory.layout, inventory.version)
+    )
+    if version and Seal(inventory.layout, inventory.version).covers(version):
+        return Finished(inventory, version)
     return None
 
 
-def idle_status(inventory: Inventory, force: bool) -> Status | None:
+def idle_status(finished: Finished) -> Status | None:
     """Why a finished version needs no switch to it."""
+    inventory, manifest = finished.inventory, finished.version.manifest
     if latest_id(inventory.layout) == inventory.version:
         return "unchanged"
-    rolled_back = history.History(inventory.layout).was_rolled_back(inventory.version)
-    return "rolled back" if rolled_back and not force else None
+    if inventory.options.force:
+        return None
+    if history.History(inventory.layout).holds_back(manifest):
+        return "rolled back"
+    return "superseded" if is_older(manifest, inventory.current) else None
 
 
-def check_row_count(inventory: Inventory, manifest: Manifest) -> None:
-    checks = inventory.loaded.spec.checks
-    last = None if checks.max_drop is None else current_version(inventory.layout)
-    check_rows(checks, manifest.rows_written, last, inventory.loaded.url)
+def make_current(finished: Finished, lease: Lease) -> Status:
+    inventory, layout, sighting = finished.inventory, lease.layout, finished.inventory.sighting
 
+    def may_switch(switches: history.History, current: str | None) -> bool:
+        require_not_cancelled()
+        if sighting.is_overtaken(switches, current):
+            return False
+        if current == sighting.current:
+            return True
+        # A build that started earlier has published meanwhile. Carried ids would then fork.
+        theirs = stored_version(layout, current) if current else None
+        return not inventory.loaded.spec.carries and not is_older(finished.version.manifest, theirs)
 
-def make_current(finished: Finished, started: datetime.datetime, force: bool) -> Status:
-    inventory, layout = finished.inventory, finished.inventory.layout
-
-    def none_later(switches: history.History) -> bool:
-        return all(later.started <= started for later in switches.since(started))
-
-    status = idle_status(inventory, force)
+    status = idle_status(finished)
     if status == "rolled back" and latest_id(layout) is None:  # latest.json was lost
-        history.switch(layout, "rollback", history.History(layout).versions[-1], started)
+        history.switch(layout, "rollback", history.History(layout).versions[-1])
     if status:
         return status
-    check_row_count(inventory, finished.manifest)
-    with Lease(layout, inventory.version).beating():  # keeps `prune` away meanwhile
-        switched = history.switch(layout, "publish", inventory.version, started, none_later)
+    switched = history.switch(
+        layout, "publish", inventory.version, may_switch, lease, sighting.started
+    )
     return "published" if switched else "superseded"
 
 
-def republish(finished: Finished, started: datetime.datetime, force: bool) -> Summary:
-    status = make_current(finished, started, force)
-    return summarize(finished.inventory.layout, finished.manifest, status, started)
+def republish(finished: Finished) -> Summary:
+    inventory, drift = finished.inventory, []
+    if (status := idle_status(finished)) != "unchanged":
+        drift = [] if status else checked_drift(inventory, finished.version, {})
+        lease = Lease(inventory.layout, inventory.version)
+        with lease.beating():  # keeps `prune` away meanwhile
+            status = make_current(finished, lease)
+    with suppress(StorageError):
+        sweep_dead(inventory.layout)
+    log.info("Version %s was built before: %s", inventory.version, status)
+    return summarize(inventory, finished.version.manifest, status, drift)

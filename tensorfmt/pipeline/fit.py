@@ -3,113 +3,182 @@
 Each unit's observations are kept, so a refit reads only the inputs that changed.
 """
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from tensorfmt import storage
-from tensorfmt.errors import DataError
+from tensorfmt import columns, storage
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.pipeline.job import BuildJob
 from tensorfmt.pipeline.samples import UnitSamples
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.spec.transforms.step import FittedStep
-from tensorfmt.versions.manifest import Version, read_entry
+from tensorfmt.spec.transforms.tokens import TokenCounts
+from tensorfmt.spec.transforms.vocabulary import Vocab, read_tokens
+from tensorfmt.versions.fitted import WAITING, from_bytes, pack, to_bytes, unpack
+from tensorfmt.versions.manifest import Entry, Version, read_entry
 
-_SPARE_ROWS = 1 << 20
 _MOST_TABLES = 256
 
+log = logging.getLogger("tensorfmt")
 
-class _Tally:
+
+class _StatisticsTally:
     """Merges observations in order, often enough to bound memory and no more."""
 
-    def __init__(self, step: FittedStep, blank: pa.Table) -> None:
-        self._step, self._tables, self._rows = step, [blank], 0
+    def __init__(self, step: FittedStep, blank: pa.Array) -> None:
+        self._step, self._tables = step, [step.observe(blank)]
+
+    def observe(self, column: pa.Array) -> None:
+        self.add(self._step.observe(column))
 
     def add(self, observed: pa.Table) -> None:
         self._tables.append(observed)
-        self._rows += len(observed)
-        crowded = len(self._tables) > _MOST_TABLES and self._rows > len(self._tables[0]) // 2
-        if crowded or self._rows > len(self._tables[0]) + _SPARE_ROWS:
-            self._tables, self._rows = [self.total()], 0
+        if len(self._tables) > _MOST_TABLES or len(self._tables) * len(observed) > 1 << 20:
+            self._tables = [self.total()]
 
     def total(self) -> pa.Table:
         return self._step.merge(self._tables)
 
 
-def _tallies(job: BuildJob, names: Sequence[str]) -> dict[str, _Tally]:
+class _TokenTally:
+    def __init__(self, step: Vocab) -> None:
+        self.step, self.counts = step, TokenCounts()
+
+    def observe(self, column: pa.Array) -> None:
+        self.step.count(column, self.counts)
+
+    def add(self, observed: pa.Table, times: int = 1) -> None:
+        for batch in observed.to_batches():
+            self.counts.add(batch["token"], columns.to_numpy(batch["count"]) * times)
+
+    def total(self) -> pa.Table:
+        return self.counts.table()
+
+
+def _tallies(job: BuildJob, names: Sequence[str]) -> dict[str, _StatisticsTally | _TokenTally]:
     steps = job.recipe.fitted_steps
-    waiting = job.recipe.run_empty(job.states).values()
+    blanks = {name: column for column, name in job.recipe.run_empty(job.states).values()}
     return {
-        n: _Tally(steps[n], steps[n].observe(column)) for column, n in waiting if n and n in names
+        name: _TokenTally(step) if isinstance(step, Vocab) else _StatisticsTally(step, blanks[name])
+        for name, step in ((name, steps[name]) for name in names)
     }
 
 
-def _to_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-    return bytes(sink.getvalue())
-
-
-def observation_names(job: BuildJob, unit: Unit, names: Sequence[str]) -> dict[str, str]:
-    key = job.unit_key(unit, "fit")
-    order = list(job.recipe.fitted_steps)
-    return {name: f"observed/{key}-{order.index(name)}" for name in names}
+def observation_name(job: BuildJob, unit: Unit, names: Sequence[str]) -> str:
+    return f"observed/{job.unit_key(unit, 'fit', names)}"
 
 
 def train_units(units: Iterable[Unit]) -> list[Unit]:
     return [unit for unit in units if unit.split in (None, ONLY_SPLIT)]
 
 
-def observe(context: tuple[BuildJob, Sequence[str]], unit: Unit) -> dict[str, str]:
-    """Keep what the unit's train rows show, and say under which names."""
+def observe(context: tuple[BuildJob, Sequence[str]], unit: Unit) -> str:
+    """Keep what the unit's train rows show, and say under which name."""
     job, names = context
     job.lease.require_alive(ask_storage=True)
-    kept = observation_names(job, unit, names)
-    if all(map(job.ledger.load, kept.values())):
+    if job.ledger.load(kept := observation_name(job, unit, names)):
+        log.info("Reused what was observed of %s", unit.label)
         return kept
-    tallies = _tallies(job, names)
-    for window in UnitSamples(job, unit):
-        for column, name in window.columns.values() if ONLY_SPLIT in window.chosen else ():
+    tallies, samples = _tallies(job, names), UnitSamples(job, unit)
+    for block in samples:
+        for column, name in block.columns.values() if ONLY_SPLIT in block.chosen else ():
             if name in tallies:
-                observed = job.recipe.fitted_steps[name].observe(window.rows(ONLY_SPLIT, column))
-                tallies[name].add(observed)
-    for name, tally in tallies.items():
-        job.ledger.save(kept[name], _to_bytes(tally.total()))
+                tallies[name].observe(block.rows(ONLY_SPLIT, column))
+    job.ledger.save(kept, pack({name: tally.total() for name, tally in tallies.items()}))
+    log.info("Observed %d rows of %s", samples.rows_read, unit.label)
     return kept
 
 
-def _with_state(job: BuildJob, name: str, rows: int, data: bytes) -> BuildJob:
-    stored = job.store("fitted", "", list(job.recipe.fitted_steps).index(name), rows, data)
-    return replace(job, fitted={**job.fitted, name: stored.entry})
+def load_observation(job: BuildJob, name: str) -> bytes:
+    if (observed := job.ledger.load(name)) is None:
+        path = job.lease.layout.work(name)
+        raise DataError("this file has just been damaged", path=path, remedy="Build again")
+    return observed
 
 
-def merge(job: BuildJob, names: Sequence[str], observations: Sequence[dict[str, str]]) -> BuildJob:
+class Start(NamedTuple):
+    """What vocabularies hold before the new units are counted."""
+
+    token_files: Mapping[str, bytes]
+    parent: Version | None
+    withdrawn: Sequence[Entry]  # the parent's counts of units that have since been corrected
+
+
+def merge(job: BuildJob, names: Sequence[str], observed: Sequence[str], start: Start) -> BuildJob:
     """The job with these states fitted and stored."""
-    for name, tally in _tallies(job, names).items():
-        for kept in observations:
-            if (data := job.ledger.load(kept[name])) is None:
-                path = job.lease.layout.work(kept[name])
-                raise DataError("this file has just been damaged", path=path, remedy="Build again")
-            tally.add(pa.ipc.open_file(data).read_all())
-        state = job.recipe.fitted_steps[name].finish(tally.total())
-        job = _with_state(job, name, len(state), _to_bytes(state))
-    return job
+    tallies = _tallies(job, names)
+    tokens = {name: tally for name, tally in tallies.items() if isinstance(tally, _TokenTally)}
+    begun = map_ahead(lambda name: _begin(name, tokens[name], start), tokens, cores())
+    admitted = dict(zip(tokens, begun, strict=True))
+    for entry in start.withdrawn:
+        assert start.parent
+        for name, table in unpack(read_entry(start.parent.url, entry)).items():
+            if name in tokens:
+                tokens[name].add(table, -1)
+    for kept in observed:
+        tables = unpack(load_observation(job, kept)).items()
+        list(map_ahead(lambda named: tallies[named[0]].add(named[1]), tables, cores()))
+    tokens.clear()
+
+    def finish(name: str) -> dict[str, Entry]:
+        tally, grows = tallies.pop(name), job.recipe.spec.carries
+        if isinstance(tally, _StatisticsTally):
+            states = {name: job.recipe.fitted_steps[name].finish(tally.total())}
+        else:
+            state, waiting = tally.step.admit(tally.counts, admitted[name], grows)
+            states = {name: state} | ({WAITING + name: waiting} if len(waiting) else {})
+        return {n: job.store_state(n, len(table), to_bytes(table)) for n, table in states.items()}
+
+    fitted = {
+        n: entry for stored in map_ahead(finish, names, cores()) for n, entry in stored.items()
+    }
+    log.info("Fitted %d states on %d units", len(names), len(observed))
+    return replace(job, fitted={**job.fitted, **fitted})
 
 
-def forget_others(job: BuildJob, observations: Iterable[dict[str, str]]) -> None:
+def _begin(name: str, tally: _TokenTally, start: Start) -> int:
+    """Put in the tokens that have their ids already, and say how many they are."""
+    parent = start.parent
+
+    def add_stored(state: str) -> None:
+        if parent and state in parent.manifest.fitted:
+            table = from_bytes(read_entry(parent.url, parent.manifest.fitted[state]))
+            # A parent that carried nothing does not say what it counted, so all is counted anew.
+            tally.add(table, 1 if parent.manifest.counted else 0)
+
+    add_stored(name)
+    if path := tally.step.tokens:
+        listed = read_tokens(start.token_files[path], path)
+        tally.counts.add(listed, np.zeros(len(listed), np.int64))
+    if (admitted := len(tally.counts)) > (tally.step.max_size or admitted):
+        cause = f"{name} starts with {admitted:,} tokens, which is more than its max_size"
+        raise UsageError(cause, place="fields", remedy="Raise max_size")
+    add_stored(WAITING + name)
+    return admitted
+
+
+def forget_others(job: BuildJob, observed: Iterable[str]) -> None:
     """Delete what was observed of inputs and specs that this build no longer has."""
     layout = job.lease.layout
-    wanted = {layout.work(name) for kept in observations for name in kept.values()}
+    wanted = set(map(layout.work, observed))
     stale = [f.url for f in storage.list_files(layout.work("observed")) if f.url not in wanted]
     if stale and job.lease.is_alone():
         storage.remove_files(stale, layout.work())
 
 
-def copy_frozen(job: BuildJob, frozen: Version) -> BuildJob:
-    for name in job.recipe.fitted_steps:
-        entry = frozen.manifest.fitted[name]
-        job = _with_state(job, name, entry.rows, read_entry(frozen.url, entry))
-    return job
+def copy_states(job: BuildJob, source: Version, names: Iterable[str]) -> BuildJob:
+    fitted = dict(job.fitted)
+    for name in names:
+        entry = source.manifest.fitted[name]
+        state = read_entry(source.url, entry)
+        fitted[name] = (
+            entry if source.url == job.folder else job.store_state(name, entry.rows, state)
+        )
+    return replace(job, fitted=fitted)

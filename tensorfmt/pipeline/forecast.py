@@ -8,18 +8,20 @@ from typing import NamedTuple
 from tensorfmt import storage
 from tensorfmt.digests import strict_json
 from tensorfmt.parallel import map_ahead
-from tensorfmt.pipeline import fit, shuffle
+from tensorfmt.pipeline import carry, fit, shuffle
 from tensorfmt.pipeline.batches import batches_key
-from tensorfmt.pipeline.current import idle_status
-from tensorfmt.pipeline.inputs import Inventory
+from tensorfmt.pipeline.current import Finished, idle_status
+from tensorfmt.pipeline.inventory import Inventory
 from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
 from tensorfmt.pipeline.options import BuildOptions
 from tensorfmt.pipeline.plan import Draft, Plan, begin, count_rows
-from tensorfmt.pipeline.reuse import load_record, places
+from tensorfmt.pipeline.reuse import Place, load_record, placed
 from tensorfmt.pipeline.shards import shards_key
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.spec.loading import LoadedSpec
-from tensorfmt.versions.manifest import Version, current_version
+from tensorfmt.spec.transforms.vocabulary import Vocab
+from tensorfmt.versions.fitted import WAITING
+from tensorfmt.versions.manifest import Version
 
 
 class Work(NamedTuple):
@@ -39,39 +41,51 @@ class Forecast:
 
 
 def forecast(loaded: LoadedSpec, options: BuildOptions | None = None) -> Forecast:
-    draft = begin(loaded)
+    with storage.using(loaded.spec.stores):
+        return _forecast(begin(loaded, options or BuildOptions()))
+
+
+def _forecast(draft: Draft | Finished) -> Forecast:
     inventory = draft.inventory
-    inputs = sum(map(len, inventory.sources))
+    inputs, left_out = sum(map(len, inventory.sources)), inventory.listing.left_out
     if not isinstance(draft, Draft):
-        status = idle_status(inventory, force=False)
+        status = idle_status(draft)
         reason = {
             "unchanged": "nothing changed since the current version",
             "rolled back": "this version was rolled back; --force publishes it again",
+            "superseded": "this version is built, and a later day is current",
         }.get(status or "", "this version is already built, and only latest.json is switched")
-        return Forecast(inventory.version, "nothing" if status else "publish", inputs, [reason])
+        action = "nothing" if status else "publish"
+        return Forecast(inventory.version, action, inputs, [reason], [], left_out)
     plan = draft.finish([count_rows(None, counting) for counting in draft.countings])
-    last = current_version(inventory.layout)
+    last = inventory.current
     changed = _changed_inputs(inventory, last)
     reasons = _reasons(inventory, last, changed)
-    job, refit = _job_as_fitted(plan, last)
+    reasons += [f"{period} is absent" for period in sorted(inventory.listing.absent)]
+    job, refit = _job_as_fitted(draft.job(), plan, last)
     if refit:
         cause = reason = "statistics or vocabularies are fitted"
         if last:
             cause += " again"
-            reason = f"{cause}, which can change every row; `frozen` would keep them"
+            reason = f"{cause}, which can change every row; `frozen` or `carry` would keep them"
         reasons.append(reason)
         units = [Work(unit.label, "build", cause) for unit in plan.units]
     else:
-        units = _work(job, plan.units, changed)
-        if job.recipe.spec.shuffle and units[0].action == "build":
+        units = _work(job, _as_carried(job, plan), changed)
+        if (
+            job.recipe.spec.shuffle
+            and not job.recipe.spec.shuffle.within
+            and units[0].action == "build"
+        ):
             reasons.append("a shuffle mixes all inputs into every shard, so all units are redone")
-    return Forecast(inventory.version, "build", inputs, reasons, units)
+    return Forecast(inventory.version, "build", inputs, reasons, units, left_out)
 
 
 def _changed_inputs(inventory: Inventory, last: Version | None) -> dict[str, str]:
-    before = {entry.path: entry.fingerprint for entry in (last.manifest.inputs if last else ())}
-    now = {entry.path: entry.fingerprint for entry in inventory.entries()}
-    changed = {p: "changed" if p in before else "new" for p in now if before.get(p) != now[p]}
+    # Version 0.2.0 recorded fingerprints only.
+    before = {e.path: e.digest or e.fingerprint for e in (last.manifest.inputs if last else ())}
+    now = {entry.path: (entry.digest, entry.fingerprint) for entry in inventory.entries()}
+    changed = {p: "changed" if p in before else "new" for p in now if before.get(p) not in now[p]}
     return changed | dict.fromkeys(before.keys() - now.keys(), "gone")
 
 
@@ -91,38 +105,54 @@ def _reasons(inventory: Inventory, last: Version | None, changed: dict[str, str]
     return reasons or ["a function, the frozen statistics, tensorfmt or a library changed"]
 
 
-def _job_as_fitted(plan: Plan, last: Version | None) -> tuple[BuildJob, bool]:
+def _as_carried(job: BuildJob, plan: Plan) -> Sequence[Unit]:
+    if not job.recipe.spec.carries:
+        return plan.units
+    source = plan.inventory.original or plan.inventory.parent
+    if carry.plan_tallying(job.recipe, plan.units, source).new and any(
+        isinstance(step, Vocab) for step in job.recipe.fitted_steps.values()
+    ):
+        job = replace(job, fitted={})  # the newest state is not known yet, and matches no record
+    return carry.with_states(job, plan.units, source)
+
+
+def _job_as_fitted(job: BuildJob, plan: Plan, last: Version | None) -> tuple[BuildJob, bool]:
     """The job with the states it will have, or whether they cannot be known before fitting."""
-    job, frozen = plan.job(), plan.inventory.frozen
-    holder, steps = frozen or last, job.recipe.fitted_steps
+    inventory = plan.inventory
+    given = inventory.original or inventory.frozen or inventory.parent
+    holder, steps = given or last, job.recipe.fitted_steps
     if not steps:
         return job, False
     if holder is None or not steps.keys() <= holder.manifest.fitted.keys():
         return job, True
-    if not frozen:
+    if not given:
+        if job.recipe.spec.carries:
+            return job, True
         now = {entry.path for entry in plan.inventory.entries()}
         if any(entry.path not in now for entry in holder.manifest.inputs):
             return job, True
         for names in job.recipe.fit_rounds():
             units = fit.train_units(plan.units)
-            kept = (name for u in units for name in fit.observation_names(job, u, names).values())
+            kept = (fit.observation_name(job, unit, names) for unit in units)
             if not all(storage.exists(job.lease.layout.work(name)) for name in kept):
                 return job, True
             job = replace(
                 job, fitted={**job.fitted, **{n: holder.manifest.fitted[n] for n in names}}
             )
-    fitted = {name: holder.manifest.fitted[name] for name in steps}
+    names = [*steps, *(WAITING + name for name in steps if job.recipe.spec.carries)]
+    fitted = {name: entry for name, entry in holder.manifest.fitted.items() if name in names}
     return replace(job, fitted=fitted, fitted_in=holder.url), False
 
 
-def _recorded(job: BuildJob, key: str) -> UnitResult | None:
-    """Recorded results whose files are still there."""
-    done, homes = load_record(job.ledger, key) or (None, [])
-    if done and all(
-        any(map(storage.exists, places(job.lease.layout, f, homes))) for f in done.files
-    ):
-        return done
-    return None
+def _recorded(job: BuildJob, key: str, split: str | None = None) -> UnitResult | None:
+    """A recorded result whose files are still there."""
+    layout, record = job.lease.layout, load_record(job.ledger, key)
+    for file in record.result.files if record else ():
+        copies = record.copies_of(file) if record else ()
+        urls = (u for copy in copies for u in (layout.url(*copy), layout.work("unfinished", *copy)))
+        if not any(map(storage.exists, urls)):
+            return None
+    return record and placed(record, Place(split, 0))
 
 
 def _batches_wanted(job: BuildJob, files: Sequence[PartFile]) -> bool:
@@ -144,14 +174,15 @@ def _actions(job: BuildJob, units: Sequence[Unit]) -> list[str]:
 
     if not job.recipe.spec.shuffle:
         return of_each(shards_key(job, unit) for unit in units)
-    slices = shuffle.slice_count(job, units)
-    staged = [_recorded(job, shuffle.stage_key(job, unit, slices)) for unit in units]
-    actions = ["build"]
-    if None not in staged:
-        actions = of_each(
-            mix.key for mix in shuffle.plan_mixes(job, [*filter(None, staged)], slices)
-        )
-    return [next((a for a in ("build", "batches") if a in actions), "reuse")] * len(units)
+    stagings, by_group = shuffle.plan_stagings(job, units), {}
+    for group in {staging.group for staging in stagings}:
+        own = [staging for staging in stagings if staging.group == group]
+        staged = [_recorded(job, shuffle.stage_key(job, each), each.unit.split) for each in own]
+        actions = ["build"]
+        if None not in staged:
+            actions = of_each(m.key for m in shuffle.plan_mixes(job, own, [*filter(None, staged)]))
+        by_group[group] = next((a for a in ("build", "batches") if a in actions), "reuse")
+    return [by_group[staging.group] for staging in stagings]
 
 
 def _work(job: BuildJob, units: Sequence[Unit], changed: dict[str, str]) -> list[Work]:

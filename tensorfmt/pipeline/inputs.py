@@ -1,138 +1,165 @@
-"""Lists a spec's input files and works out the version they make, reading none of them."""
+"""Lists a spec's input files and names them, reading none of them."""
 
 import functools
 import os
-import zlib
+import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import metadata
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from tensorfmt import storage
-from tensorfmt.digests import key_of
-from tensorfmt.errors import DataError, NotFoundError
+from tensorfmt.errors import DataError, LateError, NotFoundError
 from tensorfmt.formats.sources import is_data
 from tensorfmt.parallel import map_ahead
 from tensorfmt.spec.loading import LoadedSpec
-from tensorfmt.spec.recipe import ENCODER_REVISION
 from tensorfmt.spec.source import Source
-from tensorfmt.spec.transforms.user import Code, Function
-from tensorfmt.versions.layout import VERSION_LENGTH, Layout
-from tensorfmt.versions.manifest import InputEntry, Version, open_version
+from tensorfmt.spec.variables import fill_period
+from tensorfmt.versions.layout import Layout
 
-LIBRARIES = [metadata.version("cramjam"), metadata.version("isal"), zlib.ZLIB_RUNTIME_VERSION]
+_NAMED_PERIODS = 5
 
 
 class InputFile(NamedTuple):
     file: storage.File
     path: str  # as the spec would write it
-    name: str  # below the glob's fixed prefix
+    name: str  # below the source's root
     duplicate_index: int  # how many earlier files of the source have that name
-    pattern: int
+    pattern: int  # its position in `paths`
     wildcards: tuple[str, ...]
+    period: str = ""  # its day or hour in the window
+    digest: str = ""  # of its content, once the inventory is taken
 
     @property
     def identity(self) -> tuple[str, str, int, str]:
-        return self.path, self.name, self.duplicate_index, self.file.fingerprint
+        return self.path, self.name, self.duplicate_index, self.digest
 
 
-@dataclass(frozen=True)
-class Inventory:
-    loaded: LoadedSpec
-    layout: Layout
-    sources: Sequence[Sequence[InputFile]]
-    code: Sequence[Code]
-    frozen: Version | None
-    version: str
+class Listing:
+    """The files that a spec's patterns match at this moment."""
 
-    def entries(self) -> list[InputEntry]:
-        return [
-            InputEntry(source=n, path=i.path, bytes=i.file.size, fingerprint=i.file.fingerprint)
-            for n, inputs in enumerate(self.sources)
-            for i in inputs
-        ]
+    def __init__(self, loaded: LoadedSpec) -> None:
+        self._loaded, self._layout = loaded, Layout(loaded.output)
+        self._real = Layout(storage.real(loaded.output))
+        self._real_folder = functools.cache(storage.real)
+        self.left_out: dict[str, str] = {}  # the reason, by URL
+        self.absent: dict[str, NotFoundError] = {}  # by period
+        found = [self._files_of(source, loaded.periods) for source in loaded.spec.source]
+        self.sources = [[i for i in inputs if i.period not in self.absent] for inputs in found]
 
+    def require_window(self) -> None:
+        window, periods = self._loaded.spec.window, sorted(self.absent)
+        if window and (len(periods) > window.missing or not self.sources[0]):
+            named, more = periods[-_NAMED_PERIODS:], len(periods) - _NAMED_PERIODS
+            which = ", ".join(named) + (f" and {more:,} earlier" if more > 0 else "")
+            unit = f"{window.unit}s {which} are" if periods[1:] else f"{window.unit} {which} is"
+            raise LateError(
+                f"the {unit} late or not ready: {self.absent[periods[-1]].cause}",
+                path=self.absent[periods[-1]].path,
+                remedy="Build again once the data is there, or raise [window] missing",
+            )
 
-def take_inventory(loaded: LoadedSpec) -> Inventory:
-    spec, layout = loaded.spec, Layout(loaded.output)
-    sources = [_list(source, loaded, layout) for source in spec.source]
-    steps = [step for field in spec.fields.values() for step in field.transform or ()]
-    functions = sorted({step.name for step in steps if isinstance(step, Function)})
-    code = [Code.read(name, loaded.folder) for name in functions]
-    frozen = open_version(storage.normalize(spec.frozen, loaded.folder)) if spec.frozen else None
-    version = key_of(
-        spec.resolved(),
-        [[found.identity for found in inputs] for inputs in sources],
-        frozen and [entry.digest for entry in frozen.manifest.fitted.values()],
-        frozen and frozen.manifest.recipe["fields"],
-        [function.digest for function in code],
-        ENCODER_REVISION,
-        LIBRARIES,
-    )
-    return Inventory(loaded, layout, sources, code, frozen, version[:VERSION_LENGTH])
+    def _files_of(self, source: Source, periods: Sequence[str]) -> list[InputFile]:
+        def find(wanted: tuple[int, str]) -> list[InputFile]:
+            try:
+                return list(self._matches(source, *wanted))
+            except NotFoundError as nothing:
+                if not periods:
+                    raise
+                self.absent.setdefault(wanted[1], nothing)
+                return []
 
+        wanted = [(n, period) for period in periods or [""] for n in range(len(source.paths))]
+        threads = storage.requests_at_once(storage.normalize(source.paths[0], self._loaded.folder))
+        found: dict[str, InputFile] = {}
+        for inputs in map_ahead(find, wanted, threads if wanted[1:] else 1):
+            for entry in inputs:
+                found.setdefault(entry.file.url, entry)
+        return sorted(found.values(), key=_SORT_KEYS[source.sort or "bytewise"])
 
-def _list(source: Source, loaded: LoadedSpec, layout: Layout) -> list[InputFile]:
-    real, real_folder = Layout(storage.real(layout.root)), functools.cache(storage.real)
-
-    def is_own(url: str, by_name_only: bool) -> bool:
-        folder, _, name = url.rpartition("/")
-        place = f"{real_folder(folder or '/')}/{name}"  # a link may lead to the output
-        inside = place.startswith(real.url(""))
-        return url == loaded.url or (inside and (not by_name_only or real.owns(place)))
-
-    found: dict[str, InputFile] = {}
-    for number, pattern in enumerate(source.paths):
-        whole = storage.normalize(pattern, loaded.folder)
+    def _matches(self, source: Source, number: int, period: str) -> Iterator[InputFile]:
+        template, folder = source.paths[number], self._loaded.folder
+        pattern = fill_period(template, period) if period else template
+        whole = storage.normalize(pattern, folder)
         # Inputs may lie in the output folder, if the pattern itself leads there.
-        leads_there = f"{storage.real(whole)}/".startswith(real.url(""))
-        excluded = layout.work() if leads_there else layout.root
+        leads_there = f"{storage.real(whole)}/".startswith(self._real.url(""))
+        excluded = self._layout.work() if leads_there else self._layout.root
         matches = [
             match
-            for match in storage.find(pattern, loaded.folder, [excluded])
-            if is_data(match) and not is_own(match.file.url, leads_there)
+            for match in storage.find(pattern, folder, [excluded], on_left_out=self._leave_out)
+            if is_data(match) and not self._is_own(match.file.url, leads_there)
         ]
+        if source.ready:
+            ready = fill_period(source.ready, period) if period else source.ready
+            markers = _require_ready(ready, template, matches)
+            matches = [match for match in matches if match.file.url not in markers]
         if not matches:
-            cause = "nothing matches but the build's own files"
-            raise NotFoundError(cause, path=whole, remedy="Check the path")
+            raise NotFoundError("no data file matches", path=whole, remedy="Check the path")
         is_folder = not storage.is_pattern(pattern)
+        root = storage.fixed_prefix(fill_period(template, None)) if period else None
         for file, name, wildcards in matches:
             path = f"{storage.fixed_prefix(pattern)}{name}" if wildcards else pattern
             if is_folder and wildcards:  # x/7.bin pairs with y/7.csv
                 wildcards = (os.path.splitext(storage.without_compression(name))[0],)
-            found.setdefault(file.url, InputFile(file, path, name, 0, number, wildcards))
-    inputs, seen = [], Counter[str]()
-    for entry in sorted(found.values(), key=lambda entry: os.fsencode(entry.path)):
-        inputs.append(
-            entry._replace(duplicate_index=seen[entry.name]) if seen[entry.name] else entry
-        )
-        seen[entry.name] += 1
-    return inputs
+            if root is not None:
+                name, wildcards = path.removeprefix(root), (period, *wildcards)
+            yield InputFile(file, path, name, 0, number, wildcards, period)
+
+    def _leave_out(self, url: str, reason: str) -> None:
+        self.left_out[url] = reason
+
+    def _is_own(self, url: str, by_name_only: bool) -> bool:
+        folder, _, name = url.rpartition("/")
+        place = f"{self._real_folder(folder or '/')}/{name}"  # a link may lead to the output
+        inside = place.startswith(self._real.url(""))
+        return url == self._loaded.url or (inside and (not by_name_only or self._real.owns(place)))
 
 
-def pair_by_name(sources: Sequence[Sequence[InputFile]]) -> list[tuple[InputFile, ...]]:
-    """One file of each source at a time, in the first source's order."""
-    lone = all(len(files) == 1 for files in sources) and not all(f[0].wildcards for f in sources)
-    if len(sources) == 1 or lone:
-        return list(zip(*sources, strict=True))
-    # Where wildcards alone do not tell files apart, their patterns' places in `paths` do.
-    distinct = all(len({i.wildcards for i in files}) == len(files) for files in sources)
-    keyed = [{(i.wildcards, distinct or i.pattern): i for i in files} for files in sources]
-    for files, by_key in zip(sources, keyed, strict=True):
-        for entry in files:
-            key = entry.wildcards, distinct or entry.pattern
-            lacking = [number for number, other in enumerate(keyed, 1) if key not in other]
-            if lacking or by_key[key] is not entry:
-                raise DataError(
-                    f"no file of source {lacking[0]} pairs with it"
-                    if lacking
-                    else f"it and {by_key[key].path} would pair with the same file",
-                    path=entry.file.url,
-                    remedy="Files pair by the text that their wildcards matched: correct the "
-                    'files or `paths`, or set pair = "order" to line up rows end to end',
-                )
-    return [tuple(by_key[key] for by_key in keyed) for key in keyed[0]]
+def _require_ready(ready: str, template: str, matches: Sequence[storage.Match]) -> set[str]:
+    """The marker lies in the pattern's fixed folder, or else in the folder of each of its files."""
+    if not matches:
+        return set()
+    file, name, _ = matches[0]
+    fixed = storage.join(file.url.removesuffix(name), ready)
+    own = {storage.join(storage.parent(match.file.url), ready) for match in matches}
+    # A marker above the day's folder would say nothing about this day.
+    wildcard_first = "{" in template[len(storage.fixed_prefix(template)) :].rpartition("/")[0]
+    if wildcard_first or not storage.exists(fixed):
+        for url in sorted(own):
+            if url == fixed or not storage.exists(url):
+                remedy = "Build again once it is there, or correct `ready`"
+                raise NotFoundError("the `ready` file is not there", path=url, remedy=remedy)
+    return {fixed, *own}
+
+
+def numeric_order(path: str) -> list[Any]:
+    """A sort key under which p2 comes before p10."""
+    parts = re.split(rb"(\d+)", os.fsencode(path))
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
+
+
+_SORT_KEYS: dict[str, Callable[[InputFile], Any]] = {
+    "bytewise": lambda entry: (entry.period, os.fsencode(entry.path)),
+    "numeric": lambda entry: (entry.period, numeric_order(entry.path), entry.path),
+    "listed": lambda entry: (entry.period, entry.pattern, os.fsencode(entry.path)),
+}
+
+
+def with_final_names(source: Source, inputs: Sequence[InputFile], folder: str) -> list[InputFile]:
+    """Named below `root`; or else below their pattern's fixed prefix, if that tells them apart."""
+    roots = [storage.join(storage.normalize(root, folder), "") for root in source.root or ()]
+    roots.sort(key=len, reverse=True)
+    names = [entry.name for entry in inputs]
+    if len(set(names)) < len(names):
+        prefixes = list({entry.file.url.removesuffix(entry.name) for entry in inputs})
+        common = os.path.commonprefix(prefixes).rpartition("/")[0]  # noqa: RUF071 - URLs too
+        names = [i.file.url[len(common) + 1 :] if common.strip("/") else i.path for i in inputs]
+    named, seen = [], Counter[str]()
+    for entry, name in zip(inputs, names, strict=True):
+        url = entry.file.url
+        name = next((url[len(root) :] for root in roots if url.startswith(root)), name)
+        named.append(entry._replace(name=name, duplicate_index=seen[name]))
+        seen[name] += 1
+    return named
 
 
 def require_equal_rows(paths: Sequence[str], counts: Sequence[int]) -> None:
@@ -156,5 +183,9 @@ def require_unchanged(files: Sequence[storage.File]) -> None:
     threads = storage.requests_at_once(files[0].url) if files[1:] else 1
     for file, fingerprint in zip(files, map_ahead(now, files, threads), strict=True):
         if fingerprint != file.fingerprint:
-            remedy = "Build again once it is complete"
-            raise DataError("the file changed during the build", path=file.url, remedy=remedy)
+            raise changed_meanwhile(file)
+
+
+def changed_meanwhile(file: storage.File) -> DataError:
+    remedy = "Build again once it is complete"
+    return DataError("the file changed during the build", path=file.url, remedy=remedy)

@@ -3,26 +3,28 @@
 import functools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tensorfmt import storage
-from tensorfmt.digests import key_of
+from tensorfmt.digests import key_of, strict_json
 from tensorfmt.errors import DataError, NotFoundError
+from tensorfmt.formats import registry
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.parallel import cached
-from tensorfmt.pipeline.inputs import LIBRARIES
+from tensorfmt.pipeline.inventory import LIBRARIES
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.spec.field_plan import States
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.slotting import Slotting, stored_schema
-from tensorfmt.versions.fitted import load_state
+from tensorfmt.versions.fitted import WAITING, load_state
 from tensorfmt.versions.layout import MANIFEST, part_path
 from tensorfmt.versions.leases import Lease
 from tensorfmt.versions.ledger import Ledger
 from tensorfmt.versions.manifest import Entry, read_version
+from tensorfmt.versions.seals import value_checks
 
 
 class PartFile(NamedTuple):
@@ -34,7 +36,7 @@ class PartFile(NamedTuple):
     rows: int
     bytes: int
     digest: str
-    checked: bool = False  # whether this run has read it back
+    checked: str = ""  # its fingerprint when this build read it back, or a seal vouched for it
 
     @property
     def path(self) -> str:
@@ -61,9 +63,12 @@ class UnitResult:
     files: tuple[PartFile, ...] = ()
     rows_read: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)
+    counts: Mapping[str, int] = field(default_factory=dict)  # as `UnitSamples` gives them
     staged: tuple[Staged, ...] = ()
     reused: bool = False  # whether its shards were taken over
     new_batches: bool = False
+    lacks_staging: bool = False  # a shuffled shard was not made, since staged files are gone
+    label: str = ""
 
 
 _cached_state = functools.lru_cache(maxsize=64)(load_state)
@@ -81,6 +86,9 @@ class BuildJob:
     lease: Lease
     fitted: Mapping[str, Entry] = field(default_factory=dict)
     fitted_in: str | None = None  # the folder that holds them, if not the version's own
+    verify: bool = False  # whether files are read back even if a seal vouches for them
+    known_ids: Mapping[str, int] = field(default_factory=dict)  # limits on vocabularies
+    formats: registry.Registrations = field(default_factory=registry.Registrations)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -95,12 +103,29 @@ class BuildJob:
 
     @property
     def is_fitted(self) -> bool:
-        return len(self.fitted) == len(self.recipe.fitted_steps)
+        return self.fitted.keys() >= self.recipe.fitted_steps.keys()
 
     @cached
     def states(self) -> States:
         steps, folder = self.recipe.fitted_steps, self.fitted_in or self.folder
-        return {name: _cached_state(steps[name], folder, e) for name, e in self.fitted.items()}
+        states = {
+            n: _cached_state(steps[n], folder, e) for n, e in self.fitted.items() if n in steps
+        }
+        return states | {n: states[n]._replace(known=ids) for n, ids in self.known_ids.items()}
+
+    @cached
+    def fitted_key(self) -> str:
+        return key_of(sorted((name, entry.digest) for name, entry in self.fitted.items()))
+
+    def as_seen_by(self, unit: Unit) -> "BuildJob":
+        """With the vocabularies as small as they were when the unit was first built."""
+        if unit.state is None or unit.state.key == self.fitted_key:
+            return self
+        return replace(self, known_ids=unit.state.ids)
+
+    @cached
+    def value_checks(self) -> list[Any]:
+        return value_checks(strict_json(self.recipe.spec.checks.model_dump(mode="json")))
 
     @cached
     def schema(self) -> pa.Schema:
@@ -123,8 +148,9 @@ class BuildJob:
         return [shards.compression, shards.chunk, LIBRARIES]
 
     def unit_key(self, unit: Unit, *purpose: Any) -> str:
-        fitted = sorted((name, entry.digest) for name, entry in self.fitted.items())
-        return key_of(self.recipe.fingerprint, fitted, unit.identity, purpose)
+        """It leaves out the unit's split and number, which change as a window slides."""
+        fitted = unit.state.key if unit.state else self.fitted_key
+        return key_of(self.recipe.fingerprint, fitted, unit.key, unit.split is None, purpose)
 
     def url(self, path: str) -> str:
         return storage.join(self.folder, path)
@@ -154,3 +180,8 @@ class BuildJob:
         with self.create(kind, split, part) as sink:
             sink.write(data)
         return PartFile(kind, split, part, rows, sink.size, sink.digest)
+
+    def store_state(self, name: str, rows: int, data: bytes) -> Entry:
+        names = list(self.recipe.fitted_steps)
+        part = names.index(name.removeprefix(WAITING)) + len(names) * name.startswith(WAITING)
+        return self.store("fitted", "", part, rows, data).entry

@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorfmt import storage
 from tensorfmt.spec.loading import LoadedSpec, load_spec
+from tensorfmt.versions.manifest import open_version
 
 
 @dataclass(frozen=True)
@@ -26,5 +27,6 @@ def load_for(
     now: datetime.datetime | None = None,
 ) -> LoadedSpec:
     """The spec as this build sees it. ``{date}`` is the day of ``now``, unless it is a variable."""
-    dated = {"date": now.date().isoformat()} if now else {}
-    return load_spec(spec, output, {**dated, **(variables or {})})
+    if options.like:
+        variables = {**(variables or {}), **open_version(options.like).manifest.variables}
+    return load_spec(spec, output, variables, now)

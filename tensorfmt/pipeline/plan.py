@@ -7,35 +7,24 @@ says which, ``count_rows`` counts them wherever tasks run, and ``finish`` cuts t
 import bisect
 import itertools
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tensorfmt import storage
 from tensorfmt.digests import key_of
-from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.base import SeekPoint, Survey
-from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.parallel import cores, map_ahead
-from tensorfmt.pipeline import frozen
-from tensorfmt.pipeline.checks import check_names
 from tensorfmt.pipeline.current import Finished, find_finished
-from tensorfmt.pipeline.inputs import (
-    InputFile,
-    Inventory,
-    pair_by_name,
-    require_equal_rows,
-    require_unchanged,
-    take_inventory,
-)
-from tensorfmt.pipeline.job import BuildJob
+from tensorfmt.pipeline.inputs import InputFile, require_equal_rows, require_unchanged
+from tensorfmt.pipeline.inventory import Inventory, take_inventory
+from tensorfmt.pipeline.job import BuildJob, PartFile
+from tensorfmt.pipeline.options import BuildOptions
+from tensorfmt.pipeline.pairing import pair_by_name, require_one_order
+from tensorfmt.pipeline.resolving import make_recipe, splits_by_input
 from tensorfmt.pipeline.units import Group, Span, Unit, cut_units, narrow
 from tensorfmt.spec.loading import LoadedSpec
 from tensorfmt.spec.recipe import ENCODER_REVISION, Recipe, SourcePlan
-from tensorfmt.spec.resolving import resolve
-from tensorfmt.spec.slotting import Slotting, stored_schema
-from tensorfmt.spec.split import ONLY_SPLIT, Split
 from tensorfmt.versions.leases import Lease
 from tensorfmt.versions.ledger import Ledger
 
@@ -53,6 +42,10 @@ class Counting(NamedTuple):
     files: Sequence[storage.File]
     shard_size: int
 
+    @property
+    def label(self) -> str:
+        return self.files[0].url.rpartition("/")[2]
+
 
 def count_rows(_: None, counting: Counting) -> list[Survey]:
     def count(source: storage.Input) -> Survey:
@@ -68,35 +61,15 @@ def count_rows(_: None, counting: Counting) -> list[Survey]:
         require_unchanged(counting.files)
 
 
-def make_recipe(inventory: Inventory) -> tuple[Recipe, SampleCodec]:
-    """The recipe, with every error that the spec and the first files can show."""
-    loaded = inventory.loaded
-    firsts = [next((i for i in files if i.file.size), files[0]).file for files in inventory.sources]
-    try:
-        recipe = resolve(loaded.spec, firsts, inventory.code)
-        if inventory.frozen:
-            recipe = frozen.adopt(recipe, inventory.frozen)
-        elif recipe.fitted_steps and ONLY_SPLIT not in loaded.spec.split_names:
-            cause = "statistics are fitted on the split named train, and there is none"
-            raise UsageError(cause, place="split", remedy="Name one split train, or set `frozen`")
-        schema = stored_schema(recipe, recipe.blank_states())
-        Slotting(recipe, schema)
-        check_names(loaded.spec.checks, schema)
-    except UsageError as wrong:
-        wrong.path = wrong.path or loaded.url
-        raise
-    return recipe, SampleCodec(schema)
-
-
 @dataclass(frozen=True)
 class Plan:
     inventory: Inventory
     recipe: Recipe
     units: Sequence[Unit]
     facts: bytes  # row counts and estimates, which spare the next plan from opening these files
-
-    def job(self) -> BuildJob:
-        return BuildJob(self.recipe, Lease(self.inventory.layout, self.inventory.version))
+    # With `carry`, once the state is fitted:
+    counts: Mapping[str, Sequence[PartFile]] = field(default_factory=dict)  # by the unit's key
+    counted: Sequence[str] = ()
 
     def remember(self, ledger: Ledger) -> None:
         ledger.save(_FACTS, self.facts)
@@ -107,6 +80,7 @@ class Draft:
         self.inventory = inventory
         self.recipe, self._codec = make_recipe(inventory)
         self._spec, self._size = self.recipe.spec, self.recipe.spec.shards.size
+        self._split_of = splits_by_input(inventory.loaded)
         self._known = json.loads(Ledger(inventory.layout).load(_FACTS) or "{}")
         self._facts: dict[str, int | Survey] = {}
         self._source_keys = [
@@ -124,20 +98,24 @@ class Draft:
         self._wanted = wanted
         self.countings = list(self._countings())
 
-    def _key(self, what: str, number: int, file: storage.File) -> str:
-        return key_of(what, self._source_keys[number], file.url, file.fingerprint)
+    def job(self) -> BuildJob:
+        lease = Lease(self.inventory.layout, self.inventory.version)
+        return BuildJob(self.recipe, lease, verify=self.inventory.options.verify)
+
+    def _key(self, what: str, number: int, entry: InputFile) -> str:
+        return key_of(what, self._source_keys[number], entry.path, entry.digest)
 
     def _estimate(self, pair: tuple[InputFile, ...]) -> Group:
         piece = tuple((Span(entry),) for entry in pair)
         sizes = [_unpacked_size(entry.file) for entry in pair]
-        sources, split = self.recipe.sources, _split_of(pair[0], self._spec.split)
+        sources, split = self.recipe.sources, self._split_of(pair[0])
         if any(source.per_file for source in sources):
             return Group(piece, split, self._weigh(1, sum(sizes)), 1)
         most = sum(size * s.reader.expansion for size, s in zip(sizes, sources, strict=True))
         if sum(sizes) <= TINY_BYTES and most <= self._size / 8:
             return Group(piece, split, most)
         largest = sizes.index(max(sizes))
-        key = self._key("estimate", largest, pair[largest].file)
+        key = self._key("estimate", largest, pair[largest])
         if key not in self._known:
             reader = sources[largest].open(storage.Input(pair[largest].file))
             self._known[key] = reader.estimate_rows()
@@ -159,8 +137,8 @@ class Draft:
     def _countings(self) -> Iterator[Counting]:
         for number, inputs in enumerate(self._wanted):
             source = self.recipe.sources[number]
-            files = [] if source.per_file else [entry.file for entry in inputs]
-            files = [file for file in files if self._key("survey", number, file) not in self._known]
+            uncounted = (i for i in inputs if self._key("survey", number, i) not in self._known)
+            files = [] if source.per_file else [entry.file for entry in uncounted]
             passed = itertools.accumulate(max(file.size, TINY_BYTES) for file in files)
             shares = zip(files, (total // SURVEY_TASK_BYTES for total in passed), strict=True)
             for _, share in itertools.groupby(shares, lambda s: s[1]):
@@ -175,11 +153,12 @@ class Draft:
         }
         surveys: list[dict[str, Survey]] = [{} for _ in self._wanted]
         for number, source in enumerate(self.recipe.sources):
-            for file in (entry.file for entry in self._wanted[number]):
+            for entry in self._wanted[number]:
+                file = entry.file
                 if source.per_file:
                     surveys[number][file.url] = Survey(1)
                     continue
-                key = self._key("survey", number, file)
+                key = self._key("survey", number, entry)
                 rows, seek_points = fresh.get((id(source), file.url)) or self._known[key]
                 found = Survey(rows, [SeekPoint(*seek_point) for seek_point in seek_points])
                 surveys[number][file.url] = self._facts[key] = found
@@ -187,7 +166,9 @@ class Draft:
             groups = list(self._line_up(surveys))
         else:
             groups = [self._counted(group, surveys) for group in self._groups]
-        units = cut_units(groups, self._size, surveys)
+        # Where every new input changes the statistics, no unit outlives a change of `paths`.
+        units_last = self._spec.carries or self._spec.frozen or not self.recipe.fitted_steps
+        units = cut_units(groups, self._size, surveys, by_pattern=bool(units_last))
         return Plan(self.inventory, self.recipe, units, json.dumps(self._facts).encode())
 
     def _counted(self, group: Group, surveys: Sequence[dict[str, Survey]]) -> Group:
@@ -205,7 +186,9 @@ class Draft:
             [Span(entry, rows=found[entry.file.url].rows) for entry in inputs]
             for inputs, found in zip(self.inventory.sources, surveys, strict=True)
         ]
-        starts = [[0, *itertools.accumulate(span.rows or 0 for span in line)] for line in lines]
+        rows = [[span.rows or 0 for span in line] for line in lines]
+        require_one_order(self._spec.source, self.inventory.sources, rows)
+        starts = [[0, *itertools.accumulate(counts)] for counts in rows]
         paths = [", ".join(source.paths) for source in self._spec.source]
         require_equal_rows(paths, [line[-1] for line in starts])
         for lead, (start, end) in zip(lines[0], itertools.pairwise(starts[0]), strict=True):
@@ -213,31 +196,18 @@ class Draft:
             for line, firsts, found in zip(lines, starts, surveys, strict=True):
                 low, high = bisect.bisect_right(firsts, start) - 1, bisect.bisect_left(firsts, end)
                 piece.append(narrow(line[low:high], start - firsts[low], end - firsts[low], found))
-                for file, rows in ((span.input.file, span.rows or 0) for span in piece[-1]):
-                    input_bytes += _unpacked_size(file) * rows / found[file.url].rows
+                for file, count in ((span.input.file, span.rows or 0) for span in piece[-1]):
+                    input_bytes += _unpacked_size(file) * count / found[file.url].rows
             if end > start:
-                split = _split_of(lead.input, self._spec.split)
+                split = self._split_of(lead.input)
                 yield Group(tuple(piece), split, self._weigh(end - start, input_bytes), end - start)
 
 
-def begin(loaded: LoadedSpec, verify: bool = False) -> Draft | Finished:
+def begin(loaded: LoadedSpec, options: BuildOptions) -> Draft | Finished:
     """List the inputs; open some only if their version is not already there and untouched."""
-    inventory = take_inventory(loaded)
-    return (not verify and find_finished(inventory)) or Draft(inventory)
+    inventory = take_inventory(loaded, options)
+    return (not options.verify and find_finished(inventory)) or Draft(inventory)
 
 
 def _unpacked_size(file: storage.File) -> int:
     return file.size * (GZIP_RATIO if storage.compression_suffix(file.url) else 1)
-
-
-def _split_of(entry: InputFile, split: Split | None) -> str | None:
-    if not (split and split.files):
-        return None
-    path = PurePosixPath(entry.path)
-    names = [name for name, globs in split.files.items() if any(map(path.match, globs))]
-    if len(names) != 1:
-        cause = f"it is in the splits {' and '.join(names)}" if names else "it is in no split"
-        raise DataError(
-            cause, path=entry.file.url, remedy="Make one entry of [split] files match it"
-        )
-    return names[0]

@@ -1,124 +1,107 @@
 """The last stage: the manifest, then ``latest.json``. Also what a build leaves behind."""
 
-import datetime
-import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from tensorfmt import storage
-from tensorfmt.digests import strict_json
 from tensorfmt.errors import DataError, Error
-from tensorfmt.formats.schema import to_json
-from tensorfmt.pipeline.current import Finished, check_row_count, republish
-from tensorfmt.pipeline.inputs import Inventory
+from tensorfmt.parallel import cores, map_ahead
+from tensorfmt.pipeline.changes import checked_drift
+from tensorfmt.pipeline.checks import check_min_rows
+from tensorfmt.pipeline.current import Finished, make_current
 from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
-from tensorfmt.pipeline.summary import Summary
+from tensorfmt.pipeline.manifest_writing import manifest_of, require_few_rejected
+from tensorfmt.pipeline.plan import Plan
+from tensorfmt.pipeline.runner import require_not_cancelled
+from tensorfmt.pipeline.summary import Summary, summarize
+from tensorfmt.versions import audit
 from tensorfmt.versions.layout import MANIFEST, VERSION_FILE
-from tensorfmt.versions.leases import Lease, running
-from tensorfmt.versions.manifest import (
-    Manifest,
-    SplitFiles,
-    Version,
-    latest_id,
-    read_entry,
-    stored_version,
-)
-from tensorfmt.versions.seals import seal
+from tensorfmt.versions.leases import Lease, running, sweep_dead
+from tensorfmt.versions.manifest import Version, latest_id, stored_version
+from tensorfmt.versions.seals import fingerprints_in, seal
 
-
-def require_few_rejected(job: BuildJob, dones: Sequence[UnitResult]) -> None:
-    files = [file for done in dones for file in done.files if file.kind == "rejected"]
-    count, allowed = sum(file.rows for file in files), job.recipe.spec.errors.max_rows
-    if count > allowed:
-        first = json.loads(read_entry(job.folder, files[0].entry).splitlines()[0])
-        raise DataError(
-            f"{first['reason']}; {count:,} rows are bad, and {allowed:,} are allowed",
-            path=first["file"],
-            place=f"line {first['line']}" if first["line"] else f"row {first['row']}",
-            remedy="Correct them, or raise [errors] max_rows",
-        )
-
-
-def _manifest(job: BuildJob, inventory: Inventory, dones: Sequence[UnitResult]) -> Manifest:
-    files: list[PartFile] = [file for done in dones for file in done.files]
-    assert all(file.checked for file in files)
-    splits = {}
-    for name in job.recipe.spec.split_names:
-        own = [file for file in files if file.split == name]
-        records, index, batches = (
-            [file.entry for file in own if file.kind in kinds]
-            for kinds in (["records"], ["index"], ["slots", "multislot"])
-        )
-        if not records:
-            remedy = "Check the inputs" + (" and [split]" if job.recipe.spec.split else "")
-            raise DataError(
-                f"the split {name!r} has no rows", path=inventory.loaded.url, remedy=remedy
-            )
-        rows = sum(entry.rows for entry in records)
-        splits[name] = SplitFiles(rows=rows, records=records, index=index, batches=batches)
-    rejected = [file.entry for file in files if file.kind == "rejected"]
-    manifest = Manifest(
-        version=inventory.version,
-        schema=to_json(job.schema),
-        rows_read=sum(done.rows_read for done in dones),
-        rows_written=sum(split.rows for split in splits.values()),
-        rows_rejected=sum(entry.rows for entry in rejected),
-        missing={n: sum(done.missing.get(n, 0) for done in dones) for n in job.schema.names},
-        splits=splits,
-        rejected=rejected,
-        fitted=dict(sorted(job.fitted.items())),
-        spec=strict_json(job.recipe.spec.resolved()),
-        recipe=strict_json(job.recipe.described),
-        inputs=inventory.entries(),
-    )
-    if lost := manifest.rows_read - manifest.rows_written - manifest.rows_rejected:
-        cause = f"{lost:,} of the rows read are neither written nor rejected"
-        raise DataError(
-            cause, path=job.folder, remedy=f"Delete {inventory.layout.work()} and build again"
-        )
-    return manifest
+log = logging.getLogger("tensorfmt")
 
 
 def publish(
-    job: BuildJob,
-    inventory: Inventory,
-    dones: Sequence[UnitResult],
-    started: datetime.datetime,
-    force: bool,
+    job: BuildJob, plan: Plan, results: Sequence[UnitResult], partial: Mapping[str, bytes]
 ) -> Summary:
-    layout = inventory.layout
-    require_few_rejected(job, dones)
-    version = Version(job.folder, _manifest(job, inventory, dones))
-    if stored_version(layout, inventory.version):
-        for entry in version.manifest.entries():
-            job.require_recorded(entry.path, entry.digest)
-    else:
-        check_row_count(inventory, version.manifest)
-        listed = {version.url_of(entry) for entry in version.manifest.entries()}
-        for file in storage.list_files(job.folder):
-            ours = VERSION_FILE.fullmatch(layout.name_of(file.url))
-            if ours and file.url not in listed and file.url != job.url(MANIFEST):
-                storage.remove(file.url)
-        storage.write_bytes(job.url(MANIFEST), version.manifest.to_bytes(), job.lease.scratch)
+    """``partial`` summarizes the new files of units that also hold known ones."""
+    inventory, layout = plan.inventory, plan.inventory.layout
+    files = [file for result in results for file in result.files]
+    require_few_rejected(job, files)
+    version = Version(job.folder, manifest_of(job, plan, results))
+    _require_like(version, plan)
+    check_min_rows(job.recipe.spec.checks, version.manifest.rows_written, inventory.loaded.url)
+    is_repair = inventory.version == inventory.sighting.current
+    drift = [] if is_repair else checked_drift(inventory, version, partial)
+    inventory.require_unchanged()
     if job.lease.is_alone():
         for folder in ("unfinished", "staging"):
             storage.remove_folder(layout.work(folder))
-    seal(layout, version)
-    summary = republish(Finished(inventory, version.manifest), started, force)
-    if summary.status == "unchanged" and any(d.new_batches or not d.reused for d in dones):
-        summary = replace(summary, status="repaired")
-    units = [done for done in dones if done.rows_read]
-    return replace(summary, units=len(units), reused_units=sum(done.reused for done in units))
+    fingerprints = _checked_fingerprints(version, [*files, *chain(*plan.counts.values())])
+    require_not_cancelled()
+    job.lease.require_alive()
+    if stored := stored_version(layout, inventory.version):
+        for entry in version.manifest.entries():
+            job.require_recorded(entry.path, entry.digest)
+    else:
+        for path in fingerprints.keys() - {MANIFEST, *(e.path for e in version.manifest.entries())}:
+            if VERSION_FILE.fullmatch(f"{inventory.version}/{path}"):
+                storage.remove(job.url(path))
+        storage.write_bytes(job.url(MANIFEST), version.manifest.to_bytes(), job.lease.scratch)
+    seal(job.ledger, stored or version, fingerprints)
+    status = make_current(Finished(inventory, version), job.lease)
+    if status == "unchanged" and any(each.new_batches or not each.reused for each in results):
+        status = "repaired"
+    log.info("Version %s, of %d rows: %s", inventory.version, version.manifest.rows_written, status)
+    units = [result for result in results if result.rows_read]
+    summary = summarize(inventory, version.manifest, status, drift)
+    return replace(summary, units=len(units), reused_units=sum(unit.reused for unit in units))
 
 
-def tidy(run: Lease) -> None:
-    """Once a run's tasks have ended. Unpublished files go out of sight, for the next run to use."""
-    layout = run.layout
+def _require_like(version: Version, plan: Plan) -> None:
+    original = plan.inventory.original
+    if not (original and plan.inventory.options.like):
+        return
+    theirs, ours = original.manifest, version.manifest
+    if ours.digest() != theirs.digest():
+        others = [
+            f"{name} {v}" for name, v in theirs.libraries.items() if ours.libraries.get(name) != v
+        ]
+        raise DataError(
+            f"built again, its content_digest is {ours.digest()}, not {theirs.digest()}",
+            path=original.url,
+            remedy="Use the spec and the functions that it was built from"
+            + (f", and {', '.join(others)}" if others else ""),
+        )
+
+
+def _checked_fingerprints(version: Version, files: Sequence[PartFile]) -> dict[str, str]:
+    """All that the version's folder holds now. What has changed since its check is read again."""
+    found, checked = fingerprints_in(version.url), {file.path: file.checked for file in files}
+    doubtful = [
+        item
+        for item in audit.items_of(version)
+        if any(found.get(e.path) != checked.get(e.path, "") for e in (item.entry, item.index) if e)
+    ]
+    for damage in filter(None, map_ahead(audit.damage_in, doubtful, cores())):
+        remedy = "Build again, and let nothing else change the output meanwhile"
+        raise DataError(
+            f"{damage.cause}, though it was just written", path=damage.path, remedy=remedy
+        )
+    return found
+
+
+def tidy(lease: Lease) -> None:
+    """Once a build's tasks have ended. Unpublished files go out of sight, for the next to use."""
+    layout = lease.layout
     with suppress(Error):
         others = running(layout)
-        published = storage.exists(layout.url(run.version, MANIFEST))
-        if not published and run.version not in (*others.values(), latest_id(layout)):
-            storage.move_folder(layout.url(run.version), layout.work("unfinished", run.version))
-        if storage.is_local(layout.root):
-            storage.remove_folder(run.scratch)
+        published = storage.exists(layout.url(lease.version, MANIFEST))
+        if not published and lease.version not in (*others.values(), latest_id(layout)):
+            storage.move_folder(layout.url(lease.version), layout.work("unfinished", lease.version))
+        sweep_dead(layout)

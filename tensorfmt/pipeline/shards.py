@@ -1,17 +1,26 @@
 """The stage that writes RecordIO shards, each with its chunk index."""
 
 import itertools
-from collections.abc import Callable, Iterable
+import logging
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
 
 from tensorfmt import storage
+from tensorfmt.columns import Array
 from tensorfmt.pipeline.inputs import require_unchanged
-from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
-from tensorfmt.pipeline.reuse import reuse_or
-from tensorfmt.pipeline.samples import UnitSamples
+from tensorfmt.pipeline.job import BuildJob, PartFile, Staged, UnitResult
+from tensorfmt.pipeline.reuse import Place, reuse_or
+from tensorfmt.pipeline.samples import SampleBlock, UnitSamples
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.recordio import ChunkWriter, Records
 from tensorfmt.versions.audit import encode_index
+from tensorfmt.versions.summaries import Summarizer
+
+log = logging.getLogger("tensorfmt")
 
 
 def store_part(
@@ -43,10 +52,51 @@ def store_part(
     return stored
 
 
-def store_rejected(job: BuildJob, unit: Unit, samples: UnitSamples) -> list[PartFile]:
-    if not (lines := samples.rejected):
-        return []
-    return [job.store("rejected", unit.split or "", unit.part, len(lines), b"".join(lines))]
+class SummarizedSamples:
+    """A unit's samples, which are summarized as they pass. Walk it once."""
+
+    def __init__(self, job: BuildJob, unit: Unit) -> None:
+        self._job, self._unit = job, unit
+        self._samples = UnitSamples(job.as_seen_by(unit), unit)
+        self._summarizer = Summarizer(job.recipe)
+
+    def __iter__(self) -> Iterator[SampleBlock]:
+        for block in self._samples:
+            stored = {name: column for name, (column, _) in block.columns.items()}
+            self._summarizer.add(block.read, stored, _good_rows(block))
+            yield block
+
+    def summary(self) -> bytes:
+        return self._summarizer.finish(self._samples.missing)
+
+    def result(self, shards: Iterable[PartFile] = (), staged: Iterable[Staged] = ()) -> UnitResult:
+        """Stores the summary and the rejected rows."""
+        samples, place = self._samples, (self._unit.split or "", self._unit.part)
+        files = [*shards, self._job.store("summary", *place, samples.rows_read, self.summary())]
+        if lines := samples.rejected:
+            files.append(self._job.store("rejected", *place, len(lines), b"".join(lines)))
+        counts = getattr(samples, "counts", {})
+        return UnitResult(tuple(files), samples.rows_read, samples.missing, counts, tuple(staged))
+
+
+def _good_rows(block: SampleBlock) -> Array | None:
+    good = np.zeros(len(block.lead), bool)
+    for rows in block.chosen.values():
+        if rows is None:
+            return None
+        good[rows] = True
+    return None if good.all() else np.flatnonzero(good)
+
+
+def summarize_unit(job: BuildJob, unit: Unit) -> bytes:
+    deque(samples := SummarizedSamples(job, unit), 0)
+    return samples.summary()
+
+
+def reported(result: UnitResult, label: str, verb: str) -> UnitResult:
+    rows = result.rows_read or sum(file.rows for file in result.files if file.kind == "records")
+    log.info("%s %d rows of %s", "Reused" if result.reused else verb, rows, label)
+    return replace(result, label=label)
 
 
 def shards_key(job: BuildJob, unit: Unit) -> str:
@@ -59,16 +109,15 @@ def write_shards(job: BuildJob, unit: Unit) -> UnitResult:
             require_unchanged(unit.files)
 
     def make() -> UnitResult:
-        samples, files = UnitSamples(job, unit), []
-        for part, windows in itertools.groupby(samples, lambda window: window.part):
+        samples, files = SummarizedSamples(job, unit), []
+        for part, blocks in itertools.groupby(samples, lambda block: block.part):
             records = (
-                (split, job.codec.encode(window.batch(split, job.schema)))
-                for window in windows
-                for split in window.chosen
+                (split, job.codec.encode(block.batch(split, job.schema)))
+                for block in blocks
+                for split in block.chosen
             )
             files += store_part(job, part, records, before_commit)
-        return UnitResult(
-            (*files, *store_rejected(job, unit, samples)), samples.rows_read, samples.missing
-        )
+        return samples.result(files)
 
-    return reuse_or(job, shards_key(job, unit), unit.part, make)
+    result = reuse_or(job, shards_key(job, unit), Place(unit.split, unit.part), make)
+    return reported(result, unit.label, "Wrote")

@@ -1,14 +1,17 @@
-"""The global shuffle: every sample gets a seeded key, and a split is stored in key order.
+"""The shuffle: every sample gets a seeded key, and a split, or each day of it, is stored in order.
 
 ``stage`` writes each unit's records as an Arrow IPC stream with one batch for each equal slice of
 the key range. After the stream comes a table of each batch's offset, size and xxh3_64 (u64 each).
-``mix`` makes a shard from a run of slices, holding one slice of all units at a time.
+``mix`` makes a shard from neighbouring slices, holding one slice of all units at a time.
 """
 
+import logging
 import math
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,17 +24,22 @@ from tensorfmt.errors import NotFoundError
 from tensorfmt.kernels.hashing import hash_pairs
 from tensorfmt.parallel import map_ahead
 from tensorfmt.pipeline.job import BuildJob, Staged, UnitResult
-from tensorfmt.pipeline.reuse import reuse_or
-from tensorfmt.pipeline.samples import SampleBlock, UnitSamples
-from tensorfmt.pipeline.shards import store_part, store_rejected
+from tensorfmt.pipeline.reuse import Place, reuse_or
+from tensorfmt.pipeline.samples import SampleBlock
+from tensorfmt.pipeline.shards import SummarizedSamples, reported, store_part
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.recordio import Records
+from tensorfmt.recordio.records import adopt_records
+from tensorfmt.spec.window import day_of
 
 HELD_BYTES = 64 << 20  # what one unit sorts at a time
 SLICE_BYTES = 16 << 20  # about what one shard's task holds at a time
 _SCHEMA = columns.schema_of({"key": pa.uint64(), "frame": pa.large_binary()})
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _TABLE_ROW_BYTES = 24
+
+
+log = logging.getLogger("tensorfmt")
 
 
 class _StagingLost(Exception):
@@ -48,24 +56,51 @@ class Mix:
     slice_count: int
     staged: Sequence[Staged]
     key: str
+    group: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.split} shard {self.part}" + (f" ({self.group})" if self.group else "")
 
 
-def slice_count(job: BuildJob, units: Sequence[Unit]) -> int:
-    in_shard = max(job.recipe.spec.shards.size // SLICE_BYTES, 4)
-    return 1 << (in_shard * sum(len(unit.cuts) + 1 for unit in units) - 1).bit_length()
+class Staging(NamedTuple):
+    """One unit to be staged."""
+
+    unit: Unit
+    group: str  # the day or hour within which it is shuffled, if not within everything
+    slices: int
+    force_restage: bool = False  # without it, a record is trusted though its files may be gone
+
+    @property
+    def label(self) -> str:
+        return self.unit.label
 
 
-def stage_key(job: BuildJob, unit: Unit, slices: int) -> str:
+def plan_stagings(job: BuildJob, units: Sequence[Unit]) -> list[Staging]:
     assert job.recipe.spec.shuffle
-    return job.unit_key(unit, "shuffle", job.recipe.spec.shuffle.seed, slices)
+    within = job.recipe.spec.shuffle.within
+    groups = [{"day": day_of(u.period), "hour": u.period}[within] if within else "" for u in units]
+    shards = Counter[str]()
+    for group, unit in zip(groups, units, strict=True):
+        shards[group] += len(unit.cuts) + 1
+    in_shard = max(job.recipe.spec.shards.size // SLICE_BYTES, 4)
+    return [
+        Staging(unit, group, 1 << (in_shard * shards[group] - 1).bit_length())
+        for group, unit in zip(groups, units, strict=True)
+    ]
 
 
-def _keys(window: SampleBlock, seed: int) -> Array:
+def stage_key(job: BuildJob, staging: Staging) -> str:
+    assert job.recipe.spec.shuffle
+    return job.unit_key(staging.unit, "shuffle", job.recipe.spec.shuffle.seed, staging.slices)
+
+
+def _keys(block: SampleBlock, seed: int) -> Array:
     # Seeded apart from the split's hash, which the order would otherwise follow.
-    files = window.lead.by_file(
+    files = block.lead.by_file(
         lambda i: xxhash.xxh3_64_intdigest(os.fsencode(i.name), 1 + i.duplicate_index)
     )
-    return hash_pairs(files, window.lead.row_numbers(), seed)
+    return hash_pairs(files, block.lead.row_numbers(), seed)
 
 
 def _batch(keys: Array, records: Records) -> pa.RecordBatch:
@@ -92,14 +127,13 @@ def _store(job: BuildJob, split: str, name: str, held: pa.RecordBatch, slices: i
     return Staged(split, name, held["frame"].total_values_length, sink.size)
 
 
-def stage(context: tuple[BuildJob, int, bool], unit: Unit) -> UnitResult:
-    """Publishing deletes staged files, so only ``force_restage`` makes sure that they exist."""
-    job, slices, force_restage = context
+def stage(job: BuildJob, staging: Staging) -> UnitResult:
     assert job.recipe.spec.shuffle
-    key, seed = stage_key(job, unit, slices), job.recipe.spec.shuffle.seed
+    unit, slices = staging.unit, staging.slices
+    key, seed = stage_key(job, staging), job.recipe.spec.shuffle.seed
 
     def make() -> UnitResult:
-        samples, size = UnitSamples(job, unit), 0
+        samples, size = SummarizedSamples(job, unit), 0
         held: dict[str, list[pa.RecordBatch]] = {}
         staged: list[Staged] = []
 
@@ -108,10 +142,10 @@ def stage(context: tuple[BuildJob, int, bool], unit: Unit) -> UnitResult:
                 name = f"{key}-{len(staged)}.arrows"
                 staged.append(_store(job, split, name, pa.concat_batches(held.pop(split)), slices))
 
-        for window in samples:
-            keys = _keys(window, seed)
-            for split, chosen in window.chosen.items():
-                records = job.codec.encode(window.batch(split, job.schema))
+        for block in samples:
+            keys = _keys(block, seed)
+            for split, chosen in block.chosen.items():
+                records = job.codec.encode(block.batch(split, job.schema))
                 held.setdefault(split, []).append(
                     _batch(keys if chosen is None else keys[chosen], records)
                 )
@@ -120,55 +154,57 @@ def stage(context: tuple[BuildJob, int, bool], unit: Unit) -> UnitResult:
                 flush()
                 size = 0
         flush()
-        return UnitResult(
-            tuple(store_rejected(job, unit, samples)),
-            samples.rows_read,
-            samples.missing,
-            tuple(staged),
-        )
+        return samples.result(staged=staged)
 
-    return reuse_or(job, key, unit.part, make, redo=force_restage)
+    result = reuse_or(job, key, Place(unit.split, unit.part), make, staging.force_restage)
+    return reported(result, unit.label, "Staged")
 
 
-def plan_mixes(job: BuildJob, dones: Sequence[UnitResult], slices: int) -> list[Mix]:
-    mixes = []
-    for split in job.recipe.spec.split_names:
-        staged = [run for done in dones for run in done.staged if run.split == split]
-        slice_bytes = sum(run.record_bytes for run in staged) / slices
+def plan_mixes(
+    job: BuildJob, stagings: Sequence[Staging], results: Sequence[UnitResult]
+) -> list[Mix]:
+    files = defaultdict[tuple[str, str, int], list[Staged]](list)
+    for staging, result in zip(stagings, results, strict=True):
+        for file in result.staged:
+            files[file.split, staging.group, staging.slices].append(file)
+    mixes, parts = [], Counter[str]()
+    for (split, group, slices), staged in sorted(files.items()):
+        slice_bytes = sum(file.record_bytes for file in staged) / slices
         in_shard = max(int(job.recipe.spec.shards.size / max(slice_bytes, 1e-9)), 1)
-        count, sources = math.ceil(slices / in_shard), key_of([run.name for run in staged])
-        for part in range(count if staged else 0):
-            own = range(slices * part // count, slices * (part + 1) // count)
+        count, sources = math.ceil(slices / in_shard), key_of([file.name for file in staged])
+        for number in range(count):
+            own = range(slices * number // count, slices * (number + 1) // count)
             key = key_of(sources, own.start, own.stop, job.packing)
-            mixes.append(Mix(split, part, own, slices, staged, key))
+            mixes.append(Mix(split, parts[split], own, slices, staged, key, group))
+            parts[split] += 1
     return mixes
 
 
-def mix(job: BuildJob, wanted: Mix) -> UnitResult | None:
-    """None if the staged files are needed, and are gone or damaged."""
-
+def mix(job: BuildJob, wanted: Mix) -> UnitResult:
     def make() -> UnitResult:
         records = ((wanted.split, records) for records in _in_key_order(job, wanted))
         return UnitResult(tuple(store_part(job, wanted.part, records)))
 
     try:
-        return reuse_or(job, wanted.key, wanted.part, make)
+        result = reuse_or(job, wanted.key, Place(wanted.split, wanted.part), make)
     except _StagingLost:
-        return None
+        log.info("The staged rows of %s are gone, and are read again", wanted.label)
+        return UnitResult(lacks_staging=True, label=wanted.label)
+    return reported(result, wanted.label, "Shuffled")
 
 
 def _in_key_order(job: BuildJob, wanted: Mix) -> Iterator[Records]:
     layout = job.lease.layout
     threads = storage.requests_at_once(layout.root)
 
-    def open_staged(run: Staged) -> tuple[storage.Input, Array]:
+    def open_staged(file: Staged) -> tuple[storage.Input, Array]:
         try:
-            source = storage.open_input(layout.work("staging", run.name))
+            source = storage.open_input(layout.work("staging", file.name))
         except NotFoundError:
             raise _StagingLost from None
-        if source.size != run.bytes:
+        if source.size != file.bytes:
             raise _StagingLost
-        start = run.bytes - (wanted.slice_count - wanted.slices.start) * _TABLE_ROW_BYTES
+        start = file.bytes - (wanted.slice_count - wanted.slices.start) * _TABLE_ROW_BYTES
         table = source.read(start, start + len(wanted.slices) * _TABLE_ROW_BYTES)
         return source, np.frombuffer(table, "<u8").reshape(-1, 3)
 
@@ -188,7 +224,7 @@ def _in_key_order(job: BuildJob, wanted: Mix) -> Iterator[Records]:
         order = _stable_order(columns.to_numpy(held["key"]))
         _, offsets, data = (frames := held["frame"].take(columns.from_numpy(order))).buffers()
         ends = np.frombuffer(offsets, np.int64, len(frames) + 1)
-        yield Records(np.frombuffer(data, np.uint8, ends[-1]), ends)
+        yield adopt_records(np.frombuffer(data, np.uint8, ends[-1]), ends)
 
 
 def _stable_order(keys: Array) -> Array:

@@ -1,20 +1,22 @@
-"""Cuts the inputs into units of work: ranges of a large input, or runs of small ones."""
+"""Cuts the inputs into units of work: ranges of a large input, or bundles of small ones."""
 
 import bisect
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import xxhash
 
 from tensorfmt import storage
+from tensorfmt.digests import key_of
 from tensorfmt.formats.base import START, SeekPoint, Survey
+from tensorfmt.parallel import cached
 from tensorfmt.pipeline.inputs import InputFile
 
-MEAN_FILES_IN_RUN = 2048  # however small the files are
+MEAN_FILES_IN_BUNDLE = 2048  # however small the files are
 
 
 class Span(NamedTuple):
@@ -31,12 +33,20 @@ Surveys = dict[str, Survey]  # one source's, by URL
 AlignedSpans = tuple[tuple[Span, ...], ...]  # for each source, spans that hold the same samples
 
 
+class UnitState(NamedTuple):
+    """The fitted state that a unit was first built with, which `carry` keeps for it."""
+
+    key: str
+    ids: Mapping[str, int]  # how many tokens each vocabulary had
+
+
 @dataclass(frozen=True)
 class Unit:
     pieces: tuple[AlignedSpans, ...]
     split: str | None = None  # where the files decide it
     cuts: tuple[int, ...] = ()  # the rows at which an input that cannot be entered starts a shard
     part: int = 0  # the number of its first shard
+    state: UnitState | None = None
 
     @property
     def spans(self) -> Iterator[Span]:
@@ -47,10 +57,13 @@ class Unit:
         return [span.input.file for span in self.spans]
 
     @property
-    def identity(self) -> list[Any]:
-        """What its output follows from, which leaves out its number."""
-        spans = [(*span.input.identity, span.first, span.rows) for span in self.spans]
-        return [spans, self.split, self.cuts]
+    def period(self) -> str:
+        return next(self.spans).input.period
+
+    @cached
+    def key(self) -> str:
+        """Of the rows that it reads, and where it cuts them."""
+        return key_of([(*s.input.identity, s.first, s.rows) for s in self.spans], self.cuts)
 
     @property
     def label(self) -> str:
@@ -74,14 +87,27 @@ class Group(NamedTuple):
         return self.piece[0][0].input
 
 
-def cut_units(groups: Sequence[Group], size: int, surveys: Sequence[Surveys]) -> list[Unit]:
+def cut_units(
+    groups: Sequence[Group], size: int, surveys: Sequence[Surveys], by_pattern: bool
+) -> list[Unit]:
+    """No unit spans two splits or two periods. With ``by_pattern``, nor two globs of `paths`."""
+
+    def section(group: Group) -> tuple[str, int | None]:
+        lead = group.lead
+        return lead.period, lead.pattern if by_pattern and lead.wildcards else None
+
+    sections = [key for key, _ in itertools.groupby(groups, section)]
+    if len(set(sections)) < len(sections):  # the globs' files interleave, and units would be tiny
+        by_pattern = False
     units: list[Unit] = []
     for split in sorted({group.split for group in groups}, key=str):
-        part = 0
-        for run in _runs([group for group in groups if group.split == split], size):
-            large = len(run) == 1 and run[0].weight > size
-            pieces = tuple(group.piece for group in run)
-            for unit in _ranges(run[0], size, surveys) if large else [Unit(pieces)]:
+        part, own = 0, (group for group in groups if group.split == split)
+        for bundle in (
+            r for _, each in itertools.groupby(own, section) for r in _bundles([*each], size)
+        ):
+            large = len(bundle) == 1 and bundle[0].weight > size
+            pieces = tuple(group.piece for group in bundle)
+            for unit in _ranges(bundle[0], size, surveys) if large else [Unit(pieces)]:
                 units.append(replace(unit, split=split, part=part))
                 part += len(unit.cuts) + 1
     return units
@@ -91,25 +117,27 @@ def _chance(group: Group) -> float:
     return xxhash.xxh3_64_intdigest(os.fsencode(group.lead.name)) / 2**64
 
 
-def _runs(groups: Sequence[Group], size: int) -> Iterator[Sequence[Group]]:
-    """A file's own name and rough size say whether a run ends there, so no cut moves far away."""
+def _bundles(groups: Sequence[Group], size: int) -> Iterator[Sequence[Group]]:
+    """A file's own name and rough size say whether a bundle ends there, so cuts stay put."""
     start = 0
     for end, group in enumerate(groups, 1):
         rough_weight = 1 << int(group.weight).bit_length()
-        if end == len(groups) or _chance(group) < max(rough_weight / size, 1 / MEAN_FILES_IN_RUN):
+        if end == len(groups) or _chance(group) < max(
+            rough_weight / size, 1 / MEAN_FILES_IN_BUNDLE
+        ):
             yield from _capped(groups[start:end], size)
             start = end
 
 
-def _capped(run: Sequence[Group], size: int) -> Iterator[Sequence[Group]]:
-    pending = [run]
+def _capped(bundle: Sequence[Group], size: int) -> Iterator[Sequence[Group]]:
+    pending = [bundle]
     while pending:
-        run = pending.pop()
-        if len(run) == 1 or sum(group.weight for group in run) <= size:
-            yield run
+        bundle = pending.pop()
+        if len(bundle) == 1 or sum(group.weight for group in bundle) <= size:
+            yield bundle
         else:
-            cut = 1 + min(range(len(run) - 1), key=lambda i: _chance(run[i]))
-            pending += [run[cut:], run[:cut]]
+            cut = 1 + min(range(len(bundle) - 1), key=lambda i: _chance(bundle[i]))
+            pending += [bundle[cut:], bundle[:cut]]
 
 
 def narrow(spans: Sequence[Span], start: int, end: int, surveys: Surveys) -> tuple[Span, ...]:
@@ -153,7 +181,7 @@ def _ranges(group: Group, size: int, surveys: Sequence[Surveys]) -> Iterator[Uni
     share = input_bytes(group.piece, lambda span: span.rows or 0) / count
 
     def can_enter(row: int) -> bool:
-        """Whether the way from the nearest marks costs little beside a unit's own rows."""
+        """True if seeking to this row would skip less than half a unit's worth of input."""
         way = input_bytes(rows_between(row, row + 1), lambda span: span.first - span.seek_point.row)
         return way <= share / 2
 

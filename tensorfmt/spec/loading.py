@@ -2,18 +2,29 @@
 
 import datetime
 import os
-import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from tensorfmt import storage
 from tensorfmt.errors import Error, NotFoundError, UsageError
 from tensorfmt.limits import MAX_SPEC_BYTES
+from tensorfmt.spec.field import Field
 from tensorfmt.spec.model import Spec
+from tensorfmt.spec.source import Source
+from tensorfmt.spec.transforms.vocabulary import Vocab
+from tensorfmt.spec.variables import (
+    as_time,
+    fill,
+    fill_all_but_period,
+    fill_period,
+    has_period,
+    names_in,
+)
 
-_VARIABLE = re.compile(r"\{\{|\}\}|\{(\w+)(?::([^{}]*))?\}")
+SourceT = TypeVar("SourceT", bound=Source)
 
 
 @dataclass(frozen=True)
@@ -22,32 +33,12 @@ class LoadedSpec:
     url: str  # what messages call it
     folder: str  # where its relative paths start
     output: str
+    variables: Mapping[str, str]  # those that chose the inputs
+    date: str | None  # the day or hour that it is for, if {date} chose the inputs
+    periods: Sequence[str]  # the window's days or hours, oldest first
 
 
-def fill(text: str, variables: Mapping[str, str]) -> str:
-    """Replace ``{name}``, and ``{name:%Y/%m}`` for a date. ``{date}`` defaults to today in UTC."""
-    known = {"date": datetime.datetime.now(datetime.UTC).date().isoformat(), **variables}
-
-    def value(found: re.Match[str]) -> str:
-        name, style = found.groups()
-        if name is None:
-            return found[0][0]
-        if name not in known:
-            raise UsageError(f"{{{name}}} has no value", remedy=f"Pass --var {name}=VALUE")
-        try:
-            return (
-                format(datetime.datetime.fromisoformat(known[name]), style)
-                if style
-                else known[name]
-            )
-        except ValueError:
-            cause = f"{found[0]} needs a date"
-            raise UsageError(cause, remedy=f"Pass --var {name}=YYYY-MM-DD") from None
-
-    return _VARIABLE.sub(value, text)
-
-
-def _read_toml(url: str) -> dict[str, Any]:
+def read_toml(url: str) -> dict[str, Any]:
     try:
         file = storage.open_input(url)
     except NotFoundError as missing:
@@ -76,33 +67,116 @@ def check_spec(given: Mapping[str, Any], url: str = "the spec") -> Spec:
     return spec
 
 
+class _Filler:
+    """Fills variables into every path and glob of a spec, and notes which it used."""
+
+    def __init__(self, spec: Spec, variables: Mapping[str, str]) -> None:
+        self._spec, self._variables = spec, variables
+        self.used = {"date"} if spec.window else set()
+
+    def text(self, text: str) -> str:
+        return fill_period(self._template(text), None) if self._spec.window else self._plain(text)
+
+    def _plain(self, text: str) -> str:
+        self.used |= names_in(text)
+        return fill(text, self._variables)
+
+    def _template(self, text: str) -> str:
+        self.used |= names_in(text) - {"day", "hour"}
+        return fill_all_but_period(text, self._variables)
+
+    def source(self, source: SourceT, windowed: bool) -> SourceT:
+        path = self._template if windowed else self.text
+        return source.model_copy(
+            update={
+                "paths": tuple(map(path, source.paths)),
+                "ready": source.ready and path(source.ready),
+                "root": source.root and tuple(map(self.text, source.root)),
+            }
+        )
+
+    def _field(self, field: Field) -> Field:
+        steps = [
+            step.model_copy(update={"tokens": self.text(step.tokens)})
+            if isinstance(step, Vocab) and step.tokens
+            else step
+            for step in field.transform or ()
+        ]
+        return field.model_copy(update={"transform": tuple(steps) or None})
+
+    def spec(self) -> Spec:
+        spec, split = self._spec, self._spec.split
+        if split and split.files:
+            files = {name: tuple(map(self.text, globs)) for name, globs in split.files.items()}
+            split = split.model_copy(update={"files": files})
+        return spec.model_copy(
+            update={
+                "source": tuple(self.source(each, bool(spec.window)) for each in spec.source),
+                "fields": {name: self._field(field) for name, field in spec.fields.items()},
+                "frozen": spec.frozen and self.text(spec.frozen),
+                "split": split,
+            }
+        )
+
+
+def _check_window(spec: Spec, periods: Sequence[str]) -> None:
+    assert spec.window
+    unit = spec.window.unit
+    for number, source in enumerate(spec.source, 1):
+        for path in source.paths:
+            if unit == "day" and "hour" in names_in(path):
+                cause, remedy = "a window of days has no {hour}", "Write * for it, or set `hours`"
+            elif len({fill_period(path, period) for period in periods}) < len(periods):
+                cause = f"{path!r} does not tell the window's {unit}s apart"
+                remedy = "Put {day} in it" if unit == "day" else "Put {day} and {hour} in it"
+            elif not has_period(path):
+                cause, remedy = f"{path!r} has no {{{unit}}}", "Add it, or remove [window]"
+            else:
+                continue
+            raise UsageError(cause, place=f"source[{number}].paths", remedy=remedy)
+
+
 def load_spec(
     given: storage.Location | Mapping[str, Any],
     output: storage.Location | None = None,
     variables: Mapping[str, str] | None = None,
+    now: datetime.datetime | None = None,
 ) -> LoadedSpec:
-    """``output`` replaces the spec's own, and starts at the current folder if it is relative."""
-    variables = variables or {}
+    """``output`` replaces the spec's own, and starts at the current folder if it is relative.
+
+    ``{date}`` is the day of ``now``, by default in UTC, unless it is among ``variables``.
+    """
+    now, stated = now or datetime.datetime.now(datetime.UTC), variables or {}
+    variables = {"date": now.date().isoformat(), **stated}
     if isinstance(given, Mapping):
         url, folder = "the spec", os.getcwd()
     else:
         url = storage.normalize(fill(os.fspath(given), variables))
-        given, folder = _read_toml(url), storage.parent(url)
+        given, folder = read_toml(url), storage.parent(url)
     spec = check_spec(given, url)
     try:
-        sources = [
-            source.model_copy(update={"paths": tuple(fill(p, variables) for p in source.paths)})
-            for source in spec.source
-        ]
-        frozen = spec.frozen and fill(spec.frozen, variables)
         if output is not None:
             output = storage.normalize(fill(os.fspath(output), variables))
         elif spec.output:
             output = storage.normalize(fill(spec.output, variables), folder)
         else:
-            raise UsageError("there is no `output`", remedy='Add output = "out", or pass --output')
+            raise UsageError(
+                "there is no `output`", remedy='Add output = "out", or pass `output=...`'
+            )
+        date, periods = None, []
+        if window := spec.window:
+            time = as_time("date", stated["date"]) if "date" in stated else now.replace(tzinfo=None)
+            date = variables["date"] = window.label(time)
+            periods = window.periods(time)
+        filler = _Filler(spec, variables)
+        spec = filler.spec()
+        if window:
+            _check_window(spec, periods)
+        elif "date" in filler.used:
+            with suppress(UsageError):  # {date} may be any text where no format asks for a date
+                date = as_time("date", variables["date"]).date().isoformat()
     except UsageError as wrong:
         wrong.path = url
         raise
-    spec = spec.model_copy(update={"source": tuple(sources), "frozen": frozen})
-    return LoadedSpec(spec, url, folder, output)
+    used = {name: variables[name] for name in sorted(filler.used)}
+    return LoadedSpec(spec, url, folder, output, used, date, periods)

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import NonNegativeInt, PositiveInt, StrictInt, model_validator
 
+from tensorfmt import storage
 from tensorfmt.settings import ByteSize, Settings
 from tensorfmt.spec.field import Field
 from tensorfmt.spec.source import Pairing, Source
 from tensorfmt.spec.split import ONLY_SPLIT, Split
 from tensorfmt.spec.values import OneOrMore, Text
+from tensorfmt.spec.window import Window
 
 
 class Shards(Settings):
@@ -32,6 +34,11 @@ class Batches(Settings):
 
 class Shuffle(Settings):
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**63)]
+    within: Literal["day", "hour"] | None = None
+
+
+class Fit(Settings):
+    carry: bool = False
 
 
 class Errors(Settings):
@@ -41,6 +48,8 @@ class Errors(Settings):
 class Checks(Settings):
     min_rows: NonNegativeInt = 0
     max_drop: Annotated[float, pydantic.Field(ge=0, le=1)] | None = None
+    max_drift: Annotated[float, pydantic.Field(ge=0, le=1)] | None = None
+    ignore_drift: OneOrMore[Text] | None = None  # fields that differ each day by design
     no_nan: bool | tuple[str, ...] = False
     ranges: dict[str, tuple[StrictInt | float, StrictInt | float]] = {}  # noqa: RUF012
 
@@ -50,19 +59,47 @@ class Spec(Settings):
     source: OneOrMore[Source]
     pair: Pairing = "name"
     fields: dict[Text, Field] = {}  # noqa: RUF012
+    window: Window | None = None
     frozen: Text | None = None
+    fit: Fit | None = None
     split: Split | None = None
     shuffle: Shuffle | None = None
     errors: Errors = Errors()
     shards: Shards = Shards()
     batches: Batches | None = None
     checks: Checks = Checks()
+    stores: storage.Stores = {}  # noqa: RUF012
 
     @model_validator(mode="after")
     def _batches_need_slots(self) -> Self:
         if self.batches and not any(field.slot for field in self.fields.values()):
             raise ValueError("[batches] is set but no field has a slot. Give a field a `slot`")
         return self
+
+    @model_validator(mode="after")
+    def _days_need_a_window(self) -> Self:
+        within = self.shuffle and self.shuffle.within
+        if not self.window and (within or (self.split and self.split.days)):
+            key = "[shuffle] within" if within else "[split] days"
+            raise ValueError(f"{key} needs a window. Add [window], and {{day}} to `paths`")
+        if within == "hour" and self.window and not self.window.hours:
+            raise ValueError('the window has no hours to shuffle within. Set within = "day"')
+        return self
+
+    @model_validator(mode="after")
+    def _can_carry(self) -> Self:
+        if self.carries and self.frozen:
+            raise ValueError("`frozen` and `carry` both say where state comes from. Remove one")
+        if self.carries and self.split and self.split.ratios and self.split.by is None:
+            raise ValueError(
+                "`carry` cannot go with a split by row numbers, which move when a file is edited. "
+                "Add `by` to [split], or split by `files` or `days`"
+            )
+        return self
+
+    @property
+    def carries(self) -> bool:
+        return bool(self.fit and self.fit.carry)
 
     @property
     def pairs_by_order(self) -> bool:
@@ -74,8 +111,8 @@ class Spec(Settings):
         return self.split.names if self.split else [ONLY_SPLIT]
 
     def resolved(self) -> dict[str, Any]:
-        """Plain JSON with every default filled in, and without ``output``."""
-        plain = self.model_dump(mode="json", exclude={"output"}, exclude_none=True)
+        """Plain JSON with every default filled in, and without ``output`` and ``stores``."""
+        plain = self.model_dump(mode="json", exclude={"output", "stores"}, exclude_none=True)
         for written, source in zip(plain["source"], self.source, strict=True):
             written |= source.options.model_dump(mode="json", exclude_none=True)
         return plain

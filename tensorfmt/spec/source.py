@@ -21,6 +21,9 @@ class Source(Settings):
     format: str
     name: Text | None = None
     pair: Pairing | None = None
+    root: OneOrMore[Text] | None = None  # the folders below which files are named
+    ready: Text | None = None  # a file whose presence says that a folder is complete
+    sort: Literal["bytewise", "numeric", "listed"] | None = None
 
     @property
     def options(self) -> Settings:

@@ -1,12 +1,46 @@
 """A version's fitted statistics and vocabularies."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from tensorfmt.spec.transforms.step import FittedStep
 from tensorfmt.versions.manifest import Entry, read_entry
 
+WAITING = "waiting:"  # before a vocabulary's name: its tokens that are still too rare for an id
+
+
+def _as_file(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    return sink.getvalue()
+
+
+def to_bytes(table: pa.Table) -> bytes:
+    return bytes(_as_file(table))
+
+
+def from_bytes(content: bytes | pa.Buffer) -> pa.Table:
+    return pa.ipc.open_file(content).read_all()
+
 
 def load_state(step: FittedStep, folder: str, entry: Entry) -> Any:
-    return step.load(pa.ipc.open_file(read_entry(folder, entry)).read_all())
+    return step.load(from_bytes(read_entry(folder, entry)))
+
+
+def pack(tables: Mapping[str, pa.Table]) -> bytes:
+    """Several tables as one Arrow file: a column for each, whose one cell is that table's file."""
+    cells = {}
+    for name, table in tables.items():
+        content = _as_file(table)
+        ends = pa.py_buffer(np.array([0, len(content)], np.int64))
+        cells[name] = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, content])
+    return to_bytes(pa.table(cells))
+
+
+def unpack(content: bytes) -> dict[str, pa.Table]:
+    cells = from_bytes(content)
+    return {name: from_bytes(cells[name][0].as_buffer()) for name in cells.column_names}

@@ -17,6 +17,8 @@ _KINDS = {
     "multislot": ("batches", "multislot"),
     "rejected": ("rejected", "jsonl"),
     "fitted": ("fitted", "arrow"),
+    "counts": ("counts", "arrow"),
+    "summary": ("summaries", "json"),
 }
 _NUMBERED = "|".join(rf"{folder}/part-\d+\.{suffix}" for folder, suffix in _KINDS.values())
 VERSION_FILE = re.compile(rf"({VERSION.pattern})/(?:manifest\.json|(?:[^/]+/)?(?:{_NUMBERED}))")
@@ -24,7 +26,7 @@ HISTORY_FILE = re.compile(rf"history/(\d{{8}}T\d{{6}}\.\d{{6}}Z)-({VERSION.patte
 
 
 def part_path(kind: str, split: str, part: int) -> str:
-    """A file's path within its version. Rejected rows and fitted state belong to no split."""
+    """A file's path within its version. ``split`` is empty for a file that belongs to none."""
     folder, suffix = _KINDS[kind]
     return f"{split}/{folder}/part-{part:05}.{suffix}".lstrip("/")
 

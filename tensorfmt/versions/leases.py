@@ -1,4 +1,4 @@
-"""One running build's heartbeat, by which other builds, `prune` and its own tasks know of it."""
+"""A running build's heartbeat, by which other builds, `prune` and its own tasks know of it."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from tensorfmt.versions.layout import Layout
 BEAT_SECONDS = 30
 SILENCE_SECONDS = 600  # a build that has not been heard for this long is taken for dead
 
-_alive: dict[str, bool] = {}  # the runs of this process
+_alive: dict[str, bool] = {}  # the leases of this process
 
 
 class Stopped(Error):
@@ -50,7 +50,7 @@ class Lease:
 
     @contextmanager
     def beating(self) -> Iterator[None]:
-        """Once this ends, the run's tasks stop as soon as they notice."""
+        """Once this ends, the build's tasks stop as soon as they notice."""
         ended = threading.Event()
 
         def keep_beating() -> None:
@@ -58,7 +58,10 @@ class Lease:
                 with suppress(StorageError):
                     self._beat()
 
-        self._beat()
+        try:
+            self._beat()
+        except NotFoundError:  # `sweep_dead` took its temporary file for a dead build's
+            self._beat()
         _alive[self.id] = True
         heart = threading.Thread(target=keep_beating, daemon=True)
         heart.start()
@@ -70,6 +73,8 @@ class Lease:
             heart.join()
             with suppress(StorageError):
                 storage.remove(self._heartbeat)
+                if storage.is_local(self.layout.root):
+                    storage.remove_folder(self.scratch)
 
     def is_alone(self) -> bool:
         return set(running(self.layout)) <= {self.id}
@@ -84,15 +89,26 @@ class Lease:
 
 
 def running(layout: Layout) -> dict[str, str]:
-    """The version that each live run is building, by the run's id."""
+    """The version that each live build is making, by its lease's id."""
     live = {}
     for file in storage.list_files(layout.work("running")):
-        version, _, run = os.path.basename(file.url).removesuffix(".json").partition("-")
+        version, _, lease = os.path.basename(file.url).removesuffix(".json").partition("-")
         with suppress(NotFoundError, ValueError, LookupError, TypeError, ProcessLookupError):
             sign = json.loads(storage.read_bytes(file.url))
             if sign["machine"] == _machine():
                 with suppress(PermissionError):
                     os.kill(sign["pid"], 0)
             if time.time() - sign["time"] < SILENCE_SECONDS:
-                live[run] = version
+                live[lease] = version
     return live
+
+
+def sweep_dead(layout: Layout) -> None:
+    """Delete the heartbeats and temporary files of builds that were killed."""
+    # Listed first, so that a build which starts meanwhile has nothing in the list.
+    files = [f.url for name in ("running", "tmp") for f in storage.list_files(layout.work(name))]
+    loose = [f.url for f in storage.list_files(layout.work(), 1) if f.url.endswith(".tmp")]
+    if files or loose:
+        live = running(layout)
+        dead = [url for url in files if not any(lease in url for lease in live)]
+        storage.remove_files(dead if live else dead + loose, layout.work())

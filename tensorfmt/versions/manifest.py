@@ -56,6 +56,28 @@ class InputEntry(_Model, frozen=True):
     path: str
     bytes: int
     fingerprint: str
+    # Version 0.2.0 did not record these.
+    name: str | None = None
+    digest: str | None = None
+
+
+class UnitEntry(_Model, frozen=True):
+    """One unit of work. The last three are set where fitted state is carried."""
+
+    key: str  # of the rows that it reads
+    split: str | None
+    period: str
+    inputs: list[NonNegativeInt]  # positions in the manifest's `inputs`
+    summary: str | None = None  # the path of one of the manifest's `summaries`
+    state: str | None = None  # a hash of the fitted state that it was built with
+    ids: dict[str, NonNegativeInt] = {}  # each vocabulary's tokens at that time
+    counts: list[Entry] = []  # what it added to the vocabularies
+
+
+class WindowEntry(_Model, frozen=True):
+    first: str
+    last: str
+    absent: list[str]
 
 
 class Manifest(_Model, frozen=True):
@@ -73,17 +95,30 @@ class Manifest(_Model, frozen=True):
     spec: dict[str, Any]
     recipe: dict[str, Any]
     inputs: list[InputEntry]
+    # Version 0.2.0 did not record the rest.
+    key: str | None = None  # of the spec and the inputs, which `version` follows from
+    recipe_key: str | None = None
+    parent: str | None = None
+    variables: dict[str, str] = {}
+    date: str | None = None
+    window: WindowEntry | None = None
+    libraries: dict[str, str] = {}
+    summaries: list[Entry] = []
+    units: list[UnitEntry] = []
+    counted: list[str] = []  # the keys of all units in the vocabularies' counts
 
-    def entries(self) -> Iterator[Entry]:
+    def _data_entries(self) -> Iterator[Entry]:
         for files in self.splits.values():
             yield from (*files.records, *files.index, *files.batches)
-        yield from (*self.rejected, *self.fitted.values())
+        yield from self.fitted.values()
+
+    def entries(self) -> Iterator[Entry]:
+        yield from (*self._data_entries(), *self.rejected, *self.summaries)
+        yield from (entry for unit in self.units for entry in unit.counts)
 
     def digest(self) -> str:
         """Covers the schema and the data, and nothing that tells where they were made."""
-        files = [
-            (e.path, e.rows, e.bytes, e.digest) for e in self.entries() if e not in self.rejected
-        ]
+        files = [(e.path, e.rows, e.bytes, e.digest) for e in self._data_entries()]
         return f"xxh3_128:{key_of(self.fields, files)}"
 
     def to_bytes(self) -> bytes:
@@ -169,7 +204,13 @@ def find_version(location: storage.Location) -> Version | None:
     url = storage.normalize(location)
     if os.path.basename(url) in (MANIFEST, "latest.json"):
         url = storage.parent(url)
-    if version := latest_id(Layout(url)):
+    try:
+        version = latest_id(Layout(url))
+    except storage.DeniedError:  # without the right to list, S3 denies what is missing
+        with suppress(storage.DeniedError):
+            return read_version(url)
+        raise
+    if version:
         return read_version(storage.join(url, version))
     return read_version(url) if storage.exists(storage.join(url, MANIFEST)) else None
 

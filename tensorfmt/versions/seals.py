@@ -1,7 +1,9 @@
-"""Which versions are known to be intact, from listings alone."""
+"""Seals note the fingerprints of files that were found good, which then need no second reading."""
 
 import datetime
 import json
+from collections.abc import Mapping
+from typing import Any
 
 from tensorfmt import storage
 from tensorfmt.versions import history
@@ -10,27 +12,47 @@ from tensorfmt.versions.ledger import Ledger
 from tensorfmt.versions.manifest import Version
 
 
-def _fingerprints(version: Version) -> list[str]:
-    listed = {version.url_of(entry) for entry in version.manifest.entries()}
-    return [file.fingerprint for file in storage.list_files(version.url) if file.url in listed]
+def fingerprints_in(folder: str) -> dict[str, str]:
+    """By each file's path below the folder."""
+    start = len(storage.join(folder, ""))
+    return {file.url[start:]: file.fingerprint for file in storage.list_files(folder)}
 
 
-def _load(layout: Layout, version: str) -> dict[str, str]:
-    return dict(json.loads(Ledger(layout).load(f"seals/{version}") or "{}"))
+def _files(version: Version, fingerprints: Mapping[str, str]) -> dict[str, list[str | None]]:
+    return {e.path: [fingerprints.get(e.path), e.digest] for e in version.manifest.entries()}
 
 
-def seal(layout: Layout, version: Version) -> None:
-    """Note the fingerprints of files that have just been found good."""
-    record = json.dumps({"time": history.now().isoformat(), "files": _fingerprints(version)})
-    Ledger(layout, layout.work()).save(f"seals/{version.manifest.version}", record.encode())
+def value_checks(checks: Mapping[str, Any]) -> list[Any]:
+    """Those of a resolved spec's ``[checks]`` that look at each value."""
+    return [checks.get("no_nan") or None, checks.get("ranges") or None]
 
 
-def is_sealed(layout: Layout, version: Version) -> bool:
-    """Whether no file has been touched since."""
-    noted: object = _load(layout, version.manifest.version).get("files")
-    return noted == _fingerprints(version)
+def seal(ledger: Ledger, version: Version, fingerprints: Mapping[str, str]) -> None:
+    """``fingerprints`` are those that the files had before they were checked."""
+    record = {
+        "time": history.now().isoformat(),
+        "checks": value_checks(version.manifest.spec["checks"]),
+        "files": _files(version, fingerprints),
+    }
+    ledger.save(f"seals/{version.manifest.version}", json.dumps(record).encode())
 
 
-def sealed_at(layout: Layout, version: str) -> datetime.datetime | None:
-    time = _load(layout, version).get("time")
-    return datetime.datetime.fromisoformat(time) if time else None
+class Seal:
+    """One version's. A version with none has an empty one."""
+
+    def __init__(self, layout: Layout, version: str) -> None:
+        self._record = json.loads(Ledger(layout).load(f"seals/{version}") or "{}")
+
+    @property
+    def time(self) -> datetime.datetime | None:
+        return datetime.datetime.fromisoformat(self._record["time"]) if self._record else None
+
+    def covers(self, version: Version) -> bool:
+        """True if every file is there and none has been touched."""
+        return bool(self._record.get("files") == _files(version, fingerprints_in(version.url)))
+
+    def vouches_for(self, path: str, fingerprint: str, digest: str, checks: list[Any]) -> bool:
+        """True if the file still has this digest, and has passed these ``value_checks``."""
+        if "checks" not in self._record or (any(checks) and checks != self._record["checks"]):
+            return False
+        return bool(self._record["files"].get(path) == [fingerprint, digest])

@@ -117,7 +117,7 @@ def test_the_bytes_do_not_depend_on_workers_or_place(project, tmp_path):
         path.touch()
     second = moved.build(workers=5, output=tmp_path / "elsewhere")
     assert (second.reused_units, second.content_digest) == (0, first.content_digest)
-    assert second.version != first.version
+    assert second.version == first.version
 
 
 def test_rows_line_up_end_to_end_on_request(project):

@@ -9,11 +9,9 @@ import pytest
 
 import tensorfmt
 from tensorfmt.pipeline import samples
-from tensorfmt.pipeline.current import find_finished, republish
 from tensorfmt.pipeline.forecast import forecast
-from tensorfmt.pipeline.inputs import take_inventory
 from tensorfmt.spec.loading import load_spec
-from tensorfmt.versions import catalog, history
+from tensorfmt.versions import catalog, history, pruning
 from tensorfmt.versions.layout import Layout
 from tensorfmt.versions.leases import Lease
 from tests.projects import NAMED_TABLE, TABLE, X_AND_Y, numbers, table_text
@@ -59,7 +57,7 @@ def test_one_file_of_a_hundred_redoes_one_unit(project, parsed, tmp_path):
         old, summary = project.version, project.build()
         assert summary.units - summary.reused_units == len(work) <= 2
         assert name in parsed
-        assert len(parsed) <= 9
+        assert len(set(parsed)) <= 9
         last = "train/records/part-00000.recordio"
         assert (old / last).samefile(project.version / last)
     assert project.build(output=tmp_path / "clean").content_digest == summary.content_digest
@@ -194,11 +192,11 @@ def test_prune_spares_what_is_current_recent_running_or_foreign(project):
         project.write(f"out/{name}", "mine")
         for name in ("notes.txt", f"{first}/notes.txt", "0123456789abcdef/x")
     ]
-    assert catalog.prune(project.out) == []
-    assert len(catalog.prune(project.out, keep_days=0, dry_run=True)) == 2
+    assert pruning.prune(project.out) == []
+    assert len(pruning.prune(project.out, keep_days=0, dry_run=True)) == 2
     with Lease(Layout(str(project.out)), second).beating():
-        assert [each.version for each in catalog.prune(project.out, keep_days=0)] == [first]
-    assert [each.version for each in catalog.prune(project.out, keep_days=0)] == [second]
+        assert [each.version for each in pruning.prune(project.out, keep_days=0)] == [first]
+    assert [each.version for each in pruning.prune(project.out, keep_days=0)] == [second]
     assert all(path.exists() for path in foreign)
     assert not (project.out / second).exists()
     assert [each.version for each in catalog.list_versions(project.out)] == [third]
@@ -234,12 +232,11 @@ def test_rollback_goes_to_the_version_that_was_current_before(project):
 
 def test_a_version_pruned_meanwhile_is_not_made_current(project):
     project.write("a.csv", "1,2\n")
-    project.build(SPEC)
-    finished = find_finished(take_inventory(load_spec(project.spec)))
+    old = project.build(SPEC).version
     current = project.build(SPEC + "[errors]\nmax_rows = 1").version
-    catalog.prune(project.out, keep_days=0)
+    pruning.prune(project.out, keep_days=0)
     with pytest.raises(tensorfmt.DataError, match="pruned"):
-        republish(finished, history.now(), force=False)
+        history.switch(Layout(str(project.out)), "publish", old)
     assert project.version.name == current
 
 
@@ -247,8 +244,8 @@ def test_prune_spares_what_it_cannot_read_or_date(project):
     publish_three(project)
     foreign = project.write("out/0123456789abcdef/manifest.json", "mine")
     shutil.rmtree(project.out / "history")
-    assert catalog.prune(project.out) == []
-    assert len(catalog.prune(project.out, keep_days=0)) == 2
+    assert pruning.prune(project.out) == []
+    assert len(pruning.prune(project.out, keep_days=0)) == 2
     assert foreign.exists()
 
 

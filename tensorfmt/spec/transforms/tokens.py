@@ -1,4 +1,4 @@
-"""A hash table of tokens that is built once. Arrow's lookup rebuilds its own for every batch.
+"""Hash tables of tokens that last. Arrow builds its own anew for every batch.
 
 A slot holds a token's first 8 bytes and its size, so most cells are found with one look at memory.
 """
@@ -8,12 +8,16 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.kernels.intrinsics import Int, load_word, multiply_high
+from tensorfmt.errors import DataError
+from tensorfmt.kernels.intrinsics import Int, load_word, multiply_high, read_only
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
 u64 = np.uint64
 _MIXER = u64(0x9E3779B97F4A7C15)
 _SPARE_SLOTS = 1024  # a small table can afford to be nearly empty
+_MANY_TOKENS = 1 << 20
+_MOST_BYTES = (1 << 31) - 1
+_ONCE = np.zeros(0, np.int64)  # no weights
 _HEAD, _ABOUT = 0, 1  # a slot's words; the second is size << 32 | position + 1, or 0 if it is free
 
 
@@ -31,6 +35,54 @@ class TokenTable:
         found = columns.empty(len(cells), np.int32)
         _find(*columns.text_buffers(cells), self._slots, self._offsets, self._data, found)
         return found
+
+
+class TokenCounts:
+    """How often each token has been seen, in the order in which they first were."""
+
+    def __init__(self) -> None:
+        self._size = 0
+        self._offsets, self._data = np.zeros(1, np.int32), np.zeros(0, np.uint8)
+        self._counts, self._slots = np.zeros(0, np.int64), np.zeros((1, 2), u64)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def add(self, cells: pa.Array, weights: Array | None = None) -> None:
+        """Count each cell once, or as often as its weight says."""
+        offsets, data = columns.text_buffers(cells)
+        weights, cell = read_only(_ONCE if weights is None else weights), 0
+        while cell < len(cells):
+            store = self._slots, self._offsets, self._data, self._counts
+            cell, self._size = _count(offsets, data, weights, cell, self._size, *store)
+            if cell < len(cells):
+                self._make_room(int(offsets[cell + 1] - offsets[cell]))
+
+    def _make_room(self, token_bytes: int) -> None:
+        if (needed := int(self._offsets[self._size]) + token_bytes) > len(self._data):
+            if needed > _MOST_BYTES:
+                cause = "a vocabulary's different tokens take more than 2 GiB"
+                raise DataError(cause, remedy="Use `hash` for this field")
+            self._data = _grown(self._data, min(2 * needed + _SPARE_SLOTS, _MOST_BYTES))
+        if self._size == len(self._counts):
+            most = self._size * (4 if self._size < _MANY_TOKENS else 3) // 2 + _SPARE_SLOTS
+            self._counts, self._offsets = (
+                _grown(self._counts, most),
+                _grown(self._offsets, most + 1),
+            )
+            del self._slots  # first, so that the old and the new are never held together
+            self._slots = np.zeros((most * 3 // 2, 2), u64)
+            _insert(read_only(self._offsets[: self._size + 1]), read_only(self._data), self._slots)
+
+    def table(self) -> pa.Table:
+        tokens = columns.from_text_buffers(self._offsets[: self._size + 1], self._data, pa.binary())
+        return pa.table({"token": tokens, "count": columns.from_numpy(self._counts[: self._size])})
+
+
+def _grown(values: Array, size: int) -> Array:
+    larger = np.zeros(size, values.dtype)
+    larger[: len(values)] = values
+    return larger
 
 
 @bare_inline
@@ -65,22 +117,60 @@ def _insert(offsets: Array, data: Array, slots: Array) -> None:
         slots[slot, _HEAD], slots[slot, _ABOUT] = head, size << 32 | token + 1
 
 
+@bare_inline
+def _slot_of(
+    data: Array, start: int, size: int, slots: Array, token_offsets: Array, token_data: Array
+) -> int:
+    """The slot that holds this text, or the free one where it would go."""
+    head = _word(data, start, size)
+    slot = _first_slot(data, start, size, head, len(slots))
+    while True:
+        about = Int(slots[u64(slot), _ABOUT])
+        token = (about & 0xFFFFFFFF) - 1
+        is_same = (slots[u64(slot), _HEAD] == head) & (about >> 32 == size)
+        for at in range(8, size if is_same else 0, 8):
+            known = _word(token_data, token_offsets[token] + at, size - at)
+            is_same &= known == _word(data, start + at, size - at)
+        if is_same | (token < 0):
+            return slot
+        slot = slot + 1 if slot + 1 < len(slots) else 0
+
+
 @bare_kernel
 def _find(
     offsets: Array, data: Array, slots: Array, token_offsets: Array, token_data: Array, found: Array
 ) -> None:
     for cell in range(len(found)):
         start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
-        head = _word(data, start, size)
-        slot = _first_slot(data, start, size, head, len(slots))
-        while True:
-            about = Int(slots[u64(slot), _ABOUT])
-            token = (about & 0xFFFFFFFF) - 1
-            is_same = (slots[u64(slot), _HEAD] == head) & (about >> 32 == size)
-            for at in range(8, size if is_same else 0, 8):
-                known = _word(token_data, token_offsets[token] + at, size - at)
-                is_same &= known == _word(data, start + at, size - at)
-            if is_same | (token < 0):
-                break
-            slot = slot + 1 if slot + 1 < len(slots) else 0
-        found[cell] = token
+        slot = _slot_of(data, start, size, slots, token_offsets, token_data)
+        found[cell] = (Int(slots[u64(slot), _ABOUT]) & 0xFFFFFFFF) - 1
+
+
+@bare_kernel
+def _count(
+    offsets: Array,
+    data: Array,
+    weights: Array,
+    first: int,
+    tokens: int,
+    slots: Array,
+    token_offsets: Array,
+    token_data: Array,
+    counts: Array,
+) -> tuple[int, int]:
+    """Stops at a new token that has no room. Returns that cell, and the number of tokens."""
+    for cell in range(first, len(offsets) - 1):
+        start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
+        slot = u64(_slot_of(data, start, size, slots, token_offsets, token_data))
+        token = (Int(slots[slot, _ABOUT]) & 0xFFFFFFFF) - 1
+        if token < 0:
+            end = Int(token_offsets[tokens])
+            if tokens == len(counts) or end + size > len(token_data):
+                return cell, tokens
+            for at in range(size):
+                token_data[end + at] = data[start + at]
+            token, tokens = tokens, tokens + 1
+            token_offsets[tokens] = end + size
+            slots[slot, _HEAD], slots[slot, _ABOUT] = _word(data, start, size), size << 32 | tokens
+        counts[u64(token)] += weights[cell] if len(weights) else 1
+    return len(offsets) - 1, tokens

@@ -14,8 +14,8 @@ import tensorfmt
 from tensorfmt.pipeline import samples
 from tensorfmt.storage import local
 from tensorfmt.tools import inspection
-from tensorfmt.versions import catalog
-from tests.projects import TABLE, X_AND_Y, tensorfmt_command
+from tensorfmt.versions import catalog, pruning
+from tests.projects import TABLE, X_AND_Y, numbers, table_text, tensorfmt_command
 
 SPEC = TABLE + X_AND_Y + '[shards]\nsize = "16KiB"\n'
 ELABORATE = (
@@ -66,11 +66,13 @@ def test_kill_9_in_every_stage(grown):
         "batches/part-00002",
     ]
     for stage in [*stages, "manifest.json", "seals/", "latest.json"]:
-        killed = subprocess.run([sys.executable, "-c", DYING, stage, "build", grown.spec])
+        killed = subprocess.run(
+            [sys.executable, "-c", DYING, stage, "build", "--no-prefect", grown.spec]
+        )
         assert killed.returncode == -9, stage
         assert_whole(grown, 1)
     assert_recovers(grown)
-    catalog.prune(grown.out, keep_days=0)
+    pruning.prune(grown.out, keep_days=0)
     assert [*grown.out.rglob("*.tmp"), *grown.out.glob(".work/running/*")] == []
 
 
@@ -81,6 +83,7 @@ def test_a_killed_build_is_resumed(grown):
         DYING,
         "records/part-00003",
         "build",
+        "--no-prefect",
         grown.spec,
         "--workers",
         "1",
@@ -145,24 +148,24 @@ def test_transient_errors_are_retried_and_bad_data_is_not(grown, monkeypatch):
 def test_overlapping_runs_leave_the_later_started_one_current(grown, monkeypatch, later):
     old = grown.version.name
     grown.build(SPEC.replace("size = 32", "size = 4"))
-    grown.write_tables(files=4, rows=300)
+    grown.write("002.csv", table_text(*numbers(300, seed=9)))
     grown.set_spec(SPEC)
     paused, resume = threading.Event(), threading.Event()
 
     def pause_once(unit):
         if unit.label == "002.csv" and not paused.is_set():
             paused.set()
-            assert resume.wait(60)
+            assert resume.wait(30)
 
     before_reading(monkeypatch, pause_once)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(copy_context().run, grown.build)
-        assert paused.wait(60)
+        assert paused.wait(30)
         if later == "rollback":
             current = catalog.rollback(grown.out, old)
         else:
             current = grown.build(SPEC if later == "same spec" else ELABORATE).version
-        catalog.prune(grown.out, keep_days=0)
+        pruning.prune(grown.out, keep_days=0)
         resume.set()
         earlier = slow.result()
     assert grown.version.name == current
@@ -181,7 +184,9 @@ def test_a_slower_twin_never_overwrites_what_was_published(project, monkeypatch)
     published = []
 
     def overtake(unit):
-        published.append(tensorfmt_command("build", project.spec).returncode or project.visible())
+        published.append(
+            tensorfmt_command("build", "--no-prefect", project.spec).returncode or project.visible()
+        )
 
     before_reading(monkeypatch, overtake)
     with pytest.raises(tensorfmt.DataError, match="never changes"):

@@ -1,0 +1,87 @@
+"""Resolves the spec against an inventory, with every error that shows before any work."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from tensorfmt import storage
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.formats import registry
+from tensorfmt.formats.samples import SampleCodec
+from tensorfmt.pipeline import frozen
+from tensorfmt.pipeline.carry import require_max_sizes
+from tensorfmt.pipeline.checks import check_names
+from tensorfmt.pipeline.inputs import InputFile
+from tensorfmt.pipeline.inventory import Inventory
+from tensorfmt.spec.loading import LoadedSpec
+from tensorfmt.spec.recipe import Recipe
+from tensorfmt.spec.resolving import resolve
+from tensorfmt.spec.slotting import Slotting, stored_schema
+from tensorfmt.spec.source import Source
+from tensorfmt.spec.split import ONLY_SPLIT
+
+
+def _first_with_columns(source: Source, inputs: Sequence[InputFile]) -> storage.File:
+    """An empty part says nothing about the others."""
+    reader, options = registry.load(source.format).reader, source.options
+    files = (entry.file for entry in inputs if entry.file.size)
+    return next(
+        (f for f in files if reader(storage.Input(f), options).column_names()), inputs[0].file
+    )
+
+
+def make_recipe(inventory: Inventory) -> tuple[Recipe, SampleCodec]:
+    """The recipe, with every error that the spec and the first files can show."""
+    loaded = inventory.loaded
+    firsts = list(map(_first_with_columns, loaded.spec.source, inventory.sources))
+    try:
+        recipe = resolve(loaded.spec, firsts, inventory.code)
+        if inventory.frozen:
+            recipe = frozen.adopt(recipe, inventory.frozen)
+        elif recipe.fitted_steps and ONLY_SPLIT not in loaded.spec.split_names:
+            cause = "statistics are fitted on the split named train, and there is none"
+            raise UsageError(cause, place="split", remedy="Name one split train, or set `frozen`")
+        require_max_sizes(recipe)
+        schema = stored_schema(recipe, recipe.blank_states())
+        Slotting(recipe, schema)
+        check_names(loaded.spec.checks, schema)
+    except UsageError as wrong:
+        wrong.path = wrong.path or loaded.url
+        raise
+    return recipe, SampleCodec(schema)
+
+
+def splits_by_input(loaded: LoadedSpec) -> Callable[[InputFile], str | None]:
+    """Gives the split of a file's rows, or None where each row decides its own."""
+    split = loaded.spec.split
+    if split and split.days:
+        by_period = _splits_by_period(split.days, loaded)
+        return lambda entry: by_period[entry.period]
+    globs = split and split.files
+    return lambda entry: _split_by_name(entry, globs) if globs else None
+
+
+def _splits_by_period(ranges: Mapping[str, str], loaded: LoadedSpec) -> dict[str, str]:
+    names: dict[str, list[str]] = {period: [] for period in loaded.periods}
+    for name, ends in ranges.items():
+        for period in loaded.periods[slice(*(int(e) if e else None for e in ends.split(":")))]:
+            names[period].append(name)
+    for period, own in names.items():
+        if len(own) != 1:
+            remedy = 'Give each its one range, such as { train = "0:-1", test = "-1:" }'
+            raise UsageError(
+                f"{period} is {_in(own)}", path=loaded.url, place="split.days", remedy=remedy
+            )
+    return {period: own[0] for period, own in names.items()}
+
+
+def _split_by_name(entry: InputFile, globs: Mapping[str, Sequence[str]]) -> str:
+    path = PurePosixPath(entry.path)
+    names = [name for name, own in globs.items() if any(map(path.match, own))]
+    if len(names) != 1:
+        remedy = "Make one entry of [split] files match it"
+        raise DataError(f"it is {_in(names)}", path=entry.file.url, remedy=remedy)
+    return names[0]
+
+
+def _in(splits: Sequence[str]) -> str:
+    return f"in the splits {' and '.join(splits)}" if splits else "in no split"
