@@ -26,7 +26,7 @@ def read(text, *picks, **options):
 
 
 def outcomes(blocks):
-    """Each row's line, with its values or its faults."""
+    """Each row's line, with its values or what is wrong with it."""
     found = []
     for block in blocks:
         block.batch.validate(full=True)

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.csv.splitting import CR, SPACE, TAB, Grid
+from tensorfmt.formats.csv.punctuation import CR, SPACE, TAB
+from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 from tensorfmt.kernels.runs import SLACK, copy_bytes
@@ -17,9 +18,10 @@ NO_GAPS = np.empty(0, bool)
 
 
 class Cells(NamedTuple):
-    """Cell ``(i, j)`` lies after ``bounds[i * stride + j * step]`` and before the next bound."""
+    """Cell ``(i, j)`` is a grid's cell number ``i * stride + j * step``."""
 
     text: Array
+    befores: Array
     bounds: Array
     crlf: bool
     rows: int
@@ -29,20 +31,21 @@ class Cells(NamedTuple):
 
     def token(self, index: int) -> bytes:
         row, column = divmod(index, self.width)
-        before, end = self.bounds[row * self.stride + column * self.step :][:2]
+        cell = row * self.stride + column * self.step
+        before, end = self.befores[cell], self.bounds[cell + 1]
         return self.text[before + 1 : end].tobytes().removesuffix(b"\r" * self.crlf)
 
 
 def select(grid: Grid, width: int, wanted: range | Array) -> Cells:
-    """A run of columns in place, or any columns through a pair of bounds for each cell."""
-    rows = len(grid.lines)
+    """Adjacent columns in place, or any columns through a copy of their bounds."""
+    rows, count = len(grid.lines), len(wanted)
     if isinstance(wanted, range):
-        return Cells(grid.text, grid.bounds[wanted.start :], grid.crlf, rows, width, len(wanted), 1)
-    table = np.lib.stride_tricks.sliding_window_view(grid.bounds, width + 1)[::width]
-    pairs = columns.empty(2 * rows * len(wanted) + 1, np.int32)
-    both = np.stack([wanted, wanted + 1], 1).ravel()
-    table.take(both, axis=1, out=pairs[:-1].reshape(rows, -1), mode="clip")
-    return Cells(grid.text, read_only(pairs), grid.crlf, rows, len(both), len(wanted), 2)
+        befores, bounds = grid.befores[wanted.start :], grid.bounds[wanted.start :]
+        return Cells(grid.text, befores, bounds, grid.crlf, rows, width, count, 1)
+    befores, bounds = columns.empty((2, rows * count + 1), np.int32)
+    for table, chosen in (grid.befores[:-1], befores[:-1]), (grid.bounds[1:], bounds[1:]):
+        table.reshape(rows, width).take(wanted, 1, chosen.reshape(rows, count), mode="clip")
+    return Cells(grid.text, read_only(befores), read_only(bounds), grid.crlf, rows, count, count, 1)
 
 
 def find_gaps(cells: Cells, markers: Sequence[str]) -> Array:
@@ -87,7 +90,7 @@ def _blank_out_invalid(offsets: Array, data: Array) -> list[int]:
 @bare_inline
 def _span(cells: Cells, row: int, column: int) -> tuple[int, int]:
     cell = row * cells.stride + column * cells.step
-    start, end = cells.bounds[np.uint64(cell)] + 1, cells.bounds[np.uint64(cell + 1)]
+    start, end = cells.befores[np.uint64(cell)] + 1, cells.bounds[np.uint64(cell + 1)]
     return start, end - (cells.crlf and end > start and cells.text[end - 1] == CR)
 
 

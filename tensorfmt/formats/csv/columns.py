@@ -1,4 +1,4 @@
-"""A grid's cells as Arrow columns, and a fault for each row that cannot give its value."""
+"""A grid's cells as Arrow columns, and the cells that cannot give a value."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -12,11 +12,16 @@ from tensorfmt.columns import Array, DType
 from tensorfmt.columns.nesting import with_nulls
 from tensorfmt.errors import UsageError, excerpt
 from tensorfmt.formats.base import Pick
+from tensorfmt.formats.casts import cast_column
+from tensorfmt.formats.csv.advice import NOT_UTF8
 from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, select
-from tensorfmt.formats.csv.head import NOT_UTF8
 from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.formats.picks import is_scalar
+from tensorfmt.formats.text.lists import split_cells
 from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings
+
+_GAP_IN_SPEC = "Fill it, or give the field a `missing` value or `nullable = true`"
+_GAP_IN_CONVERT = "Fill it, or write arrow or parquet with `cast=...`, which makes it a null"
 
 
 class BadCell(NamedTuple):
@@ -33,7 +38,8 @@ def _dtype_of(pick: Pick) -> DType | None:
 
 
 @lru_cache(64)
-def schema_for(picks: tuple[Pick, ...]) -> pa.Schema:
+def schema_for(picks: tuple[Pick, ...], lists: tuple[str, ...]) -> pa.Schema:
+    """``lists`` names the picks whose cells hold lists."""
     fields = []
     for pick in picks:
         count = sum(len(column) if isinstance(column, range) else 1 for column in pick.columns)
@@ -41,6 +47,7 @@ def schema_for(picks: tuple[Pick, ...]) -> pa.Schema:
             type_ = pa.string() if is_scalar(pick) else pa.list_(pa.string(), count)
         else:
             type_ = columns.type_of(dtype, () if is_scalar(pick) else (count,))
+        type_ = pa.list_(type_) if pick.name in lists else type_
         fields.append(pa.field(pick.name, type_, pick.nullable))
     return pa.schema(fields)
 
@@ -61,7 +68,7 @@ def _not_utf8(row: int, position: int, text: bytes) -> BadCell:
 def all_strings(grid: Grid, width: int) -> tuple[list[pa.Array], list[BadCell]]:
     """Every column as it is written."""
     rows = len(grid.lines)
-    by_column = Cells(grid.text, grid.bounds, grid.crlf, width, 1, rows, width)
+    by_column = Cells(grid.text, grid.befores, grid.bounds, grid.crlf, width, 1, rows, width)
     strings, invalid = gather(by_column)
     bad = [_not_utf8(index % rows, index // rows, by_column.token(index)) for index in invalid]
     return [strings.slice(column * rows, rows) for column in range(width)], bad
@@ -70,23 +77,34 @@ def all_strings(grid: Grid, width: int) -> tuple[list[pa.Array], list[BadCell]]:
 class PickedColumn:
     """Makes one pick's column from each grid of a file."""
 
-    def __init__(self, pick: Pick, runs: Sequence[range], width: int, markers: Sequence[str]):
+    def __init__(
+        self, pick: Pick, runs: Sequence[range], width: int, markers: Sequence[str], is_list: bool
+    ) -> None:
+        markers = (*markers, *pick.missing_values)
         if pick.verbatim and _dtype_of(pick) is None:
             pick, markers = pick._replace(missing=""), ()
-        self._pick, self._width, self._markers = pick, width, markers
+        self._pick, self._width, self._markers, self._is_list = pick, width, markers, is_list
         self._wanted = runs[0] if len(runs) == 1 else np.array([p for run in runs for p in run])
         self._dtype = _dtype_of(pick)
         self._filler = None
-        if self._dtype is not None and pick.missing is not None:
+        if self._dtype is not None and pick.missing is not None and not is_list:
             self._filler = _missing_number(str(pick.missing), self._dtype, pick.name)
 
     def __call__(self, grid: Grid) -> tuple[pa.Array, list[BadCell], Array]:
         """The column, its bad cells, and the row of each gap that `missing` filled."""
-        cells, pick = select(grid, self._width, self._wanted), self._pick
+        cells = select(grid, self._width, self._wanted)
+        if self._is_list:
+            return self._lists(cells)
         if self._dtype is None:
             column, gaps, bad = self._strings(cells)
         else:
             column, gaps, bad = self._numbers(grid, cells, self._dtype)
+        return self._finish(cells, column, gaps, bad)
+
+    def _finish(
+        self, cells: Cells, column: pa.Array, gaps: Array, bad: Array
+    ) -> tuple[pa.Array, list[BadCell], Array]:
+        pick = self._pick
         if pick.nullable and len(gaps):
             null = np.zeros(cells.rows, bool)
             null[gaps // cells.width] = True
@@ -96,12 +114,26 @@ class PickedColumn:
         faulty = len(bad) or len(unfilled)
         return column, list(self._describe(cells, bad, unfilled)) if faulty else [], filled
 
+    def _lists(self, cells: Cells) -> tuple[pa.Array, list[BadCell], Array]:
+        texts, bad_cells, filled = self._finish(cells, *self._strings(cells))
+        column = split_cells(texts, [","], self._dtype is not None)
+        if self._dtype is not None:
+            column, bad_rows = cast_column(column, columns.dtype_name(self._dtype), "")
+            position = int(self._wanted[0])
+            for row, _, text, cause, remedy in bad_rows:
+                bad_cells.append(BadCell("text", row, position, text.encode(), cause, remedy))
+        return column, bad_cells, filled
+
     def _numbers(self, grid: Grid, cells: Cells, dtype: DType) -> tuple[pa.Array, Array, Array]:
-        if isinstance(run := self._wanted, range):
-            parsed = parse_cells(grid.text, grid.bounds, dtype, self._width, run)
-        else:
-            parsed = parse_cells(cells.text, cells.bounds, dtype, 2)
-        values, gaps, bad = parsed
+        table, run = (grid, self._wanted) if isinstance(self._wanted, range) else (cells, None)
+        values, gaps, bad = parse_cells(
+            table.text,
+            table.bounds,
+            dtype,
+            cells.stride,
+            run or range(cells.width),
+            befores=table.befores,
+        )
         if self._markers:
             marked = find_gaps(cells, self._markers)
             marked[gaps] = True
@@ -140,8 +172,9 @@ class PickedColumn:
             text = cells.token(index)
             if first >= len(bad):
                 cause = f"{excerpt(text)} marks a gap" if text.strip() else "the cell is empty"
-                yield BadCell("gap", row, position, text, cause)
-            elif self._dtype is None:
+                remedy = _GAP_IN_CONVERT if self._pick.verbatim else _GAP_IN_SPEC
+                yield BadCell("gap", row, position, text, cause, remedy)
+            elif self._dtype is None or self._is_list:
                 yield _not_utf8(row, position, text)
             else:
                 yield BadCell("number", row, position, text, *explain(text, self._dtype))

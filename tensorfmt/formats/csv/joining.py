@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.formats.csv.head import DELIMITERS
-from tensorfmt.formats.csv.splitting import CR, LF, SPACE
+from tensorfmt.formats.csv.punctuation import CR, DELIMITERS, LF, SPACE
 from tensorfmt.kernels.intrinsics import LANES, equal_bits, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 from tensorfmt.kernels.runs import SLACK, copy_bytes
@@ -46,10 +45,10 @@ def _needs_quotes(data: Array, start: int, end: int, delimiter: int) -> bool:
     first, last = data[np.uint64(start)], data[np.uint64(max(start, end - 1))]
     needed: bool = (end > start) & ((first == SPACE) | (first == _BOM_START) | (last == SPACE))
     while start < end and not needed:
-        seek_points = equal_bits(data, start, delimiter)
+        specials = equal_bits(data, start, delimiter)
         for byte in (_QUOTE, LF, CR, _COMMA, _SEMICOLON, _TAB, _BAR):
-            seek_points |= equal_bits(data, start, byte)
-        needed = trailing_zeros(seek_points) < min(end - start, LANES)
+            specials |= equal_bits(data, start, byte)
+        needed = trailing_zeros(specials) < min(end - start, LANES)
         start += LANES
     return needed
 

@@ -1,9 +1,9 @@
-"""A table's text, in runs of whole rows, and the places where reading can start."""
+"""A table's text, in blocks of whole rows, and the places where reading can start."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,15 @@ from tensorfmt import columns, limits, storage
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, START, SeekPoint, Survey
-from tensorfmt.formats.csv.splitting import Punctuation, count_rows, whole_rows
-from tensorfmt.formats.text.scan import read_pieces
+from tensorfmt.formats.csv.punctuation import CR, Punctuation
+from tensorfmt.formats.csv.splitting import count_rows, ends_in_open_quote, whole_rows
+from tensorfmt.formats.text import scan
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.parallel import map_ahead
 
 _SURVEY_BYTES = 32 << 20  # the most that one thread counts in one go
 _PROBE_BYTES = 4096
+_BLANKS = b" \t\r\n"
 
 
 class _Recoded(io.RawIOBase):
@@ -57,71 +59,110 @@ def open_text(source: storage.Input, encoding: str, offset: int = 0) -> BinaryIO
     return stream
 
 
-def _vacant(dialect: Punctuation) -> bytes:
-    return b" \t\r\n%c" % dialect.delimiter
-
-
-def _before_vacant_lines(text: Array, vacant: bytes) -> int:
-    """Where the last line ends that holds more than delimiters and blanks."""
-    window = 256
-    while True:
-        tail = text[-window:].tobytes()
-        if content := len(tail.rstrip(vacant)):
-            return len(text) - len(tail) + tail.index(b"\n", content) + 1
-        if window >= len(text):
-            return 0
-        window *= 16
-
-
-def joined(parts: list[Array]) -> Array:
+def _joined(parts: list[Array]) -> Array:
     """A read-only copy in memory of its own."""
     return read_only(np.concatenate(parts, out=columns.empty(sum(map(len, parts)))))
 
 
-def row_runs(
-    stream: BinaryIO,
-    dialect: Punctuation,
-    source: storage.Input,
-    end: int | None = None,
-    size: int = BLOCK_BYTES,
-) -> Iterator[Array]:
-    """Texts of whole rows. Vacant lines at the end are no rows."""
-    held: list[Array] = []  # lines whose meaning depends on what follows them
-    waiting = retry_at = 0
-    vacant, longest = _vacant(dialect), limits.MAX_LINE_BYTES
-    size = size if source.compressed else min(size, source.size + 1)
-    for text, offset in read_pieces(stream, b"\n", longest, source.url, size):
-        last = end is not None and offset + len(text) >= end
-        text = text if end is None else text[: end - offset]
-        waiting += len(text)
-        if waiting < retry_at:
-            held.append(joined([text]))
+def _after_last_cr_or_lf(text: Array) -> int:
+    """A CR at the very end does not count, as it may be half of a CRLF."""
+    return scan.after_last(b"\r\n", text[:-1] if len(text) and text[-1] == CR else text)
+
+
+class RowTexts:
+    """Cuts a stream into texts of whole rows.
+
+    Blank lines at the end of the file are not rows. Nor are lines of delimiters there, unless
+    ``keep_gaps``; ``empty_rows`` counts those once the stream has ended.
+    """
+
+    def __init__(self, source: storage.Input, punctuation: Punctuation, keep_gaps: bool) -> None:
+        self.source, self.punctuation, self._keep_gaps = source, punctuation, keep_gaps
+        self.empty_rows = 0
+
+    def read(
+        self, stream: BinaryIO, size: int, end: int | None = None, whole_quotes: bool = True
+    ) -> Iterator[Array]:
+        """Texts of about ``size`` bytes. With ``whole_quotes``, none ends within a quoted cell."""
+        held: list[Array] = []  # lines whose meaning depends on what follows them
+        waiting = retry_at = 0
+        source, longest = self.source, limits.MAX_LINE_BYTES
+        size = size if source.compressed else min(size, source.size + 1)
+        if self.punctuation.cr_ends_lines:
+            pieces = scan.cut_pieces(
+                stream, _after_last_cr_or_lf, "line", longest, source.url, size
+            )
         else:
-            text = joined([*held, text]) if held else text
-            cut = whole_rows(text[: _before_vacant_lines(text, vacant)], dialect)
-            waiting = len(text) - cut
-            held, retry_at = [joined([text[cut:]])] if waiting else [], waiting + waiting // 2
-            if waiting > 2 * longest:
-                cause = f"more than {longest:,} bytes of lines hold no value"
-                remedy = "Remove the empty lines"
-                raise DataError(cause, path=source.url, place=f"byte {offset}", remedy=remedy)
+            pieces = scan.read_pieces(stream, b"\n", longest, source.url, size)
+        for text, offset in pieces:
+            last = end is not None and offset + len(text) >= end
+            text = text if end is None else text[: end - offset]
+            waiting += len(text)
+            if waiting < retry_at:
+                held.append(_joined([text]))
+            else:
+                text = _joined([*held, text]) if held else text
+                cut = self._end_of_rows(text)
+                cut = whole_rows(text[:cut], self.punctuation) if whole_quotes else cut
+                waiting = len(text) - cut
+                held, retry_at = [_joined([text[cut:]])] if waiting else [], waiting + waiting // 2
+                if waiting > 2 * longest:
+                    cause = f"more than {longest:,} bytes of lines hold no value"
+                    remedy = "Remove the empty lines"
+                    raise DataError(cause, path=source.url, place=f"byte {offset}", remedy=remedy)
+                if cut:
+                    yield text[:cut]
+            if last:
+                break
+        if held:
+            cut = self._end_of_rows(text := _joined(held))
             if cut:
                 yield text[:cut]
-        if last:
-            break
-    if held and (cut := _before_vacant_lines(text := joined(held), vacant)):
-        yield text[:cut]
+            if delimiter := self.punctuation.delimiter:
+                lines = text[cut:].tobytes().splitlines()
+                is_one_column = self.punctuation.width == 1
+                self.empty_rows = sum(is_one_column or delimiter in line for line in lines)
+
+    def _end_of_rows(self, text: Array) -> int:
+        """Where the last line ends that is a row, even if the file ends with this text."""
+        delimiter, window = self.punctuation.delimiter, 256
+        while True:
+            tail = text[-window:].tobytes()
+            content = len(tail.replace(delimiter, b" " * len(delimiter)).rstrip(_BLANKS))
+            if content > len(delimiter) or window >= len(text):
+                break
+            window *= 16
+        ending = self.punctuation.line_ending.search(tail, content)
+        end = (ending.end() if ending else len(tail)) if content else 0
+        if self._keep_gaps and delimiter and self.punctuation.width > 1:
+            passed = end
+            for line in tail[end:].splitlines(keepends=True):
+                passed += len(line)
+                is_whole = line.endswith(b"\n") or self.punctuation.cr_ends_lines
+                if is_whole and line.count(delimiter) == self.punctuation.width - 1:
+                    end = passed
+        return len(text) - len(tail) + end
 
 
-def count(runs: Iterator[Array], dialect: Punctuation) -> tuple[int, int]:
-    """The rows and the lines in all the runs."""
-    counts = [count_rows(text, dialect) for text in runs]
-    return sum(rows for rows, _ in counts), sum(lines for _, lines in counts)
+class Counts(NamedTuple):
+    rows: int
+    lines: int
+    ends_in_quote: bool | None  # None if no line opens or closes a quote that spans lines
 
 
-def _cuts(source: storage.Input, dialect: Punctuation, offset: int, step: int) -> Iterator[int]:
-    """Line starts at least ``step`` apart, none after a vacant line, and then the file's size."""
-    vacant = _vacant(dialect)
+def count(texts: Iterable[Array], punctuation: Punctuation) -> Counts:
+    total = Counts(0, 0, None)
+    for text in texts:
+        rows, lines = count_rows(text, punctuation)
+        in_quote = ends_in_open_quote(text, punctuation)
+        in_quote = total.ends_in_quote if in_quote is None else in_quote
+        total = Counts(total.rows + rows, total.lines + lines, in_quote)
+    return total
+
+
+def _cuts(source: storage.Input, punctuation: Punctuation, offset: int, step: int) -> Iterator[int]:
+    """Line starts at least ``step`` apart, each after a line with a value, then the file's size."""
+    vacant = _BLANKS + punctuation.delimiter
     while offset < source.size:
         yield offset
         offset += step
@@ -129,37 +170,41 @@ def _cuts(source: storage.Input, dialect: Punctuation, offset: int, step: int) -
         while probe := source.read(offset, offset + window):
             skipped = 0 if content else len(probe) - len(probe.lstrip(vacant))
             content = skipped < len(probe)
-            if (found := probe.find(b"\n", skipped)) >= 0:
-                offset += found + 1
+            if found := punctuation.line_ending.search(probe, skipped):
+                offset += found.end()
                 break
-            offset, window = offset + len(probe), min(4 * window, BLOCK_BYTES)
+            # A CR that ends the probe is looked at again, together with the byte after it.
+            offset += len(probe) - (len(probe) > 1 and probe.endswith(b"\r"))
+            window = min(4 * window, BLOCK_BYTES)
     yield source.size
 
 
-def survey(
-    source: storage.Input, dialect: Punctuation, first: SeekPoint, step: int, threads: int
-) -> Survey:
-    """Count the rows of a splittable file, in stretches that do not depend on ``threads``."""
+def survey(texts: RowTexts, first: SeekPoint, step: int, threads: int) -> Survey:
+    """Count the rows of a splittable file, in spans that do not depend on ``threads``."""
+    source, punctuation = texts.source, texts.punctuation
 
-    def count_between(span: tuple[int, int]) -> tuple[int, int, int]:
+    def count_between(span: tuple[int, int]) -> tuple[int, int, Counts]:
         start, end = span
+        stream: BinaryIO
         if storage.is_local(source.url):
-            with source.open(start) as stream:
-                runs = row_runs(stream, dialect, source, end if end < source.size else None)
-                return start, *count(runs, dialect)
-        # A stream from a bucket would fetch far past the end.
-        before = min(start, 1)  # only at the file's own start is a byte order mark dropped
-        part = io.BytesIO(source.read(start - before, end))
-        part.seek(before)
-        return start, *count(row_runs(part, dialect, source), dialect)
+            stream, stop = source.open(start), end if end < source.size else None
+        else:  # a stream from a bucket would fetch far past the end
+            before = min(start, 1)  # only at the file's own start is a byte order mark dropped
+            stream, stop = io.BytesIO(source.read(start - before, end)), None
+            stream.seek(before)
+        with stream:
+            return start, end, count(texts.read(stream, BLOCK_BYTES, stop, False), punctuation)
 
     step = max(step, 1)
-    stretches = -(-step // _SURVEY_BYTES)  # from one mark to the next
-    spans = pairwise(_cuts(source, dialect, first.offset, -(-step // stretches)))
+    spans_apart = -(-step // _SURVEY_BYTES)  # from one seek point to the next
+    spans = pairwise(_cuts(source, punctuation, first.offset, -(-step // spans_apart)))
     counts = map_ahead(count_between, spans, threads if source.size > BLOCK_BYTES else 1)
     seek_points, row, line = [START], 0, first.extra
-    for index, (offset, rows, lines) in enumerate(counts):
-        if index and index % stretches == 0 and rows:
-            seek_points.append(SeekPoint(row, offset, line))
+    quoted_until = 0  # a reader that starts within a quoted cell would take its lines for rows
+    for index, (start, end, (rows, lines, ends_in_quote)) in enumerate(counts):
+        if index and index % spans_apart == 0 and rows and start >= quoted_until:
+            seek_points.append(SeekPoint(row, start, line))
+        if ends_in_quote is not None:
+            quoted_until = end + 2 * punctuation.reach if ends_in_quote else 0
         row, line = row + rows, line + lines
     return Survey(row, seek_points)

@@ -1,7 +1,7 @@
 """Batches to CSV that reads back to the same values, and that a spreadsheet does not run."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 
 from tensorfmt import columns, limits, parallel
 from tensorfmt.columns import Array
+from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.columns.nesting import Nesting, nulls_of
+from tensorfmt.columns.rebatching import numbered, rebatched
 from tensorfmt.errors import DataError, UsageError, excerpt
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.csv.joining import Part, join_lines
@@ -21,7 +23,7 @@ _MOST_CELLS = limits.MAX_LINE_BYTES // 32  # no number is longer, so such a row 
 _ROWS_WORTH_A_CALL = 8192
 _FORMULA_STARTS = np.isin(np.arange(256), list(b"=+-@\t\r"))
 
-_Place = Callable[[int], str]  # names the place of a column's item
+_Refusal = Callable[[int, str, str], DataError]  # the error for a cell, a cause and a remedy
 
 
 def _no_numbers(texts: pa.Array) -> Array:
@@ -74,7 +76,11 @@ class _Lines:
                 flaw = "would name several columns" if times > 1 else "has blanks around it"
                 remedy = "Rename the column, or set `header = false`"
                 raise UsageError(f"{excerpt(name)} {flaw}", path=self._url, remedy=remedy)
-        texts = self._harmless(pa.array(names, pa.string()), lambda _: "header")
+
+        def refusal(cell: int, cause: str, remedy: str) -> DataError:
+            return DataError(cause, path=self._url, place="header", remedy=remedy)
+
+        texts = self._harmless(pa.array(names, pa.string()), refusal)
         return join_lines([Part(texts, self.width)], 1, self.width, self._delimiter)
 
     def __call__(self, piece: tuple[int, pa.RecordBatch]) -> tuple[Array, set[int], set[int]]:
@@ -108,29 +114,29 @@ class _Lines:
     def _texts(self, column: pa.Array, count: int, first: int, name: str) -> pa.Array:
         """The cells of a column of strings or lists, null where their row is."""
 
-        def place(cell: int) -> str:
-            return f"row {first + cell // count + 1}, column {name}"
+        def refusal(cell: int, cause: str, remedy: str) -> DataError:
+            bad_row = BadRow(cell // count, name, "", cause, remedy)
+            return bad_row_error(bad_row, self._url, first + bad_row.row, None)
 
         if column.null_count:  # taking rows leaves nothing under the null ones
             column = column.take(pa.array(np.arange(len(column)), mask=nulls_of(column)))
         nesting = Nesting(column)
         items, separator = nesting.items, self._options.separator
         if not nesting.levels:
-            return self._harmless(items, place)
+            return self._harmless(items, refusal)
         numbers = not pa.types.is_string(items.type)
         items = to_strings(columns.to_numpy(items)) if numbers else items
         lost = pc.or_(pc.match_substring(items, separator), pc.equal(items, ""))
         if (index := pc.index(lost, True).as_py()) >= 0:
-            raise DataError(
+            raise refusal(
+                int(nesting.rows(np.array([index]))[0]),
                 f"the item {excerpt(items[index].as_py())} is empty or holds the separator",
-                path=self._url,
-                place=place(int(nesting.rows(np.array([index]))[0])),
-                remedy="Choose another `separator`, or another format",
+                "Choose another `separator`, or another format",
             )
         texts = pc.binary_join(nesting.rebuild(items), separator)
-        return texts if numbers else self._harmless(texts, place)
+        return texts if numbers else self._harmless(texts, refusal)
 
-    def _harmless(self, texts: pa.Array, place: _Place) -> pa.Array:
+    def _harmless(self, texts: pa.Array, refusal: _Refusal) -> pa.Array:
         offsets, data = columns.text_buffers(texts)
         if self._options.formulas == "keep" or not len(data):
             return texts
@@ -143,27 +149,14 @@ class _Lines:
             return texts
         if self._options.formulas == "refuse":
             index = int(found.min())
-            raise DataError(
+            raise refusal(
+                index,
                 f"a spreadsheet would run {excerpt(texts[index].as_py())} as a formula",
-                path=self._url,
-                place=place(index),
-                remedy='Set `formulas = "escape"` to put \' before such text, or "keep"',
+                'Set `formulas = "escape"` to put \' before such text, or "keep"',
             )
         escape = np.zeros(len(texts), bool)
         escape[found] = True
         return pc.if_else(escape, pc.binary_join_element_wise("'", texts, ""), texts)
-
-
-def _pieces(rows: Rows, width: int) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Slices that fit the cache, unless so many columns would then cost more in calls."""
-    first = 0
-    for batch in rows.batches:
-        row_bytes = max(batch.nbytes // max(len(batch), 1), 16 * width)
-        room = min(max(BLOCK_BYTES, 16 * _ROWS_WORTH_A_CALL * batch.num_columns), 32 * BLOCK_BYTES)
-        step = max(room // row_bytes, 1)
-        for start in range(0, len(batch), step):
-            yield first + start, batch.slice(start, step)
-        first += len(batch)
 
 
 def write(target: Target, rows: Rows, options: CsvWriteOptions) -> None:
@@ -172,7 +165,9 @@ def write(target: Target, rows: Rows, options: CsvWriteOptions) -> None:
         target.sink.write(spell_rows.header())
     with_nulls: set[int] = set()
     with_lookalikes: set[int] = set()
-    pieces = _pieces(rows, spell_rows.width)
+    # Batches that fit the cache, unless so many columns would then cost more in calls.
+    size = min(max(BLOCK_BYTES // 4, 4 * _ROWS_WORTH_A_CALL * len(rows.schema)), 8 * BLOCK_BYTES)
+    pieces = numbered(rebatched(rows.batches, size, copy=False))
     for lines, nulls, lookalikes in parallel.map_ahead(spell_rows, pieces, parallel.cores()):
         with_nulls |= nulls
         with_lookalikes |= lookalikes

@@ -1,18 +1,28 @@
-"""rml's binary dumps: a tensor's values in row-major order, little-endian, and nothing else."""
+"""rml's binary dumps: a tensor's values in row-major order, little-endian, and nothing else.
+
+``offset`` passes over another program's header, such as that of MNIST's idx files.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
+import pydantic
 
 from tensorfmt import columns, storage
 from tensorfmt.columns import Array
-from tensorfmt.errors import DamagedError, TransientError
-from tensorfmt.formats.base import Format, Rows, Target
-from tensorfmt.formats.tensors.reading import RawOptions, TensorReader, ValueBlock
+from tensorfmt.errors import DamagedError, DataError, TransientError
+from tensorfmt.formats.base import Rows, Target
+from tensorfmt.formats.tensors.preparing import tensor_format
+from tensorfmt.formats.tensors.reading import RawOptions, StatedLayout, TensorReader, ValueBlock
 from tensorfmt.formats.tensors.writing import flat_chunks
+from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 from tensorfmt.storage.reading import SMALL_BYTES
+
+
+class BinaryOptions(RawOptions):
+    offset: int = pydantic.Field(0, ge=0, lt=1 << 40)  # bytes before the first value
 
 
 class BinaryReader(TensorReader):
@@ -67,6 +77,22 @@ class BinaryReader(TensorReader):
                 raise TransientError("the file changed", path=self.source.url, remedy="Run again")
 
 
+class RawBinaryReader(BinaryReader):
+    options: BinaryOptions
+
+    @cached
+    def stored(self) -> StatedLayout:
+        if offset := self.options.offset:
+            with self.source.open_unpacked(offset - 1) as stream:
+                if not stream.read(1):
+                    raise DataError(
+                        f"the file ends within the {offset:,} bytes that `offset` passes over",
+                        path=self.source.url,
+                        remedy="Correct `offset`, or copy the file again",
+                    )
+        return StatedLayout(offset=offset)
+
+
 def _copy(data: bytes, out: Array) -> None:
     out.view(np.uint8)[:] = np.frombuffer(data, np.uint8)
 
@@ -76,4 +102,4 @@ def write(target: Target, rows: Rows, options: Settings) -> None:
         target.sink.write(chunk.view(np.uint8).data)
 
 
-FORMAT = Format(BinaryReader, RawOptions, write)
+FORMAT = tensor_format(RawBinaryReader, BinaryOptions, write)

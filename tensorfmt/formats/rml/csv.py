@@ -21,9 +21,10 @@ import pydantic
 from tensorfmt import storage
 from tensorfmt.columns import Array, Shape
 from tensorfmt.errors import DataError
-from tensorfmt.formats.base import BLOCK_BYTES, Format, Rows, Target
+from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.rml.header import header_text, read_header, type_code
 from tensorfmt.formats.rml.lines import COMMA, Counts, Lines, count_piece, fits
+from tensorfmt.formats.tensors.preparing import tensor_format
 from tensorfmt.formats.tensors.reading import (
     RawOptions,
     StatedLayout,
@@ -244,5 +245,5 @@ def write_full(target: Target, rows: Rows, options: WriteOptions) -> None:
         _write_values(target, tensor.chunks, options)
 
 
-FULL = Format(FullReader, TensorOptions, write_full, WriteOptions)
-RAW = Format(RawReader, RawOptions, write_raw, WriteOptions)
+FULL = tensor_format(FullReader, TensorOptions, write_full, WriteOptions)
+RAW = tensor_format(RawReader, RawOptions, write_raw, WriteOptions)

@@ -12,7 +12,8 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, excerpt
-from tensorfmt.formats.base import Format, Rows, Target
+from tensorfmt.formats.base import Rows, Target
+from tensorfmt.formats.tensors.preparing import tensor_format
 from tensorfmt.formats.tensors.reading import RawOptions, TensorReader, ValueBlock
 from tensorfmt.formats.tensors.values import Flaws
 from tensorfmt.formats.tensors.writing import flat_chunks
@@ -63,4 +64,4 @@ def write(target: Target, rows: Rows, options: Settings) -> None:
         target.sink.write(text.data)
 
 
-FORMAT = Format(HexReader, RawOptions, write)
+FORMAT = tensor_format(HexReader, RawOptions, write)

@@ -1,4 +1,7 @@
-"""One cell of any spelling to a bit pattern. It proves its rounding, or says ``UNSURE``."""
+"""Parses one cell, however it is spelled, to the bits of its value.
+
+Where 128 bits cannot decide the rounding, the status is ``UNSURE`` and ``numbers`` uses fractions.
+"""
 
 import numpy as np
 
@@ -43,9 +46,16 @@ def non_digits(digits: Word) -> Word:
 
 @bare_inline
 def eight_digits(digits: Word) -> Word:
+    """The number that a word of eight digit values spells, the first in its lowest byte."""
     pairs = (digits * Word(10 << 8 | 1)) >> 8 & Word(0x00FF00FF00FF00FF)
     fours = (pairs * Word(100 << 16 | 1)) >> 16 & Word(0x0000FFFF0000FFFF)
     return (fours * Word(10000 << 32 | 1)) >> 32
+
+
+@bare_inline
+def is_exponent_letter(byte: int) -> bool:
+    """``e``, or Fortran's ``d``, in either case. The two differ in their lowest bit only."""
+    return byte | _LOWER_CASE | 1 == _E
 
 
 @bare_inline
@@ -55,7 +65,7 @@ def _byte(text: Array, at: int) -> int:
 
 @bare_inline
 def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Word]:
-    """Append a run of digits, wrapping past 2**64, and say where it stops."""
+    """Append the digits from ``at`` on to ``digits``, which may overflow. Also gives their end."""
     while at + 8 <= len(text):
         word = load_word(text, at) ^ _ZEROS
         count = min(trailing_zeros(non_digits(word)) >> 3, end - at)
@@ -72,7 +82,7 @@ def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Wor
 
 @bare_inline
 def _leading_digits(text: Array, start: int, end: int) -> tuple[Word, int, bool]:
-    """The digits that fit a word, how many do not, and whether any of those is not 0."""
+    """The first digits that fit 64 bits, how many are dropped, and whether any of them is not 0."""
     digits, dropped, inexact = _ZERO, 0, False
     for at in range(start, end):
         digit = _byte(text, at) - _DIGIT_0
@@ -153,6 +163,7 @@ def with_sign(bits: Word, sign: int, to: Encoding) -> Word:
 
 @bare_inline
 def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> tuple[Word, int]:
+    """Read ``nan``, ``inf``, ``infinity``, ``true`` or ``false``."""
     name = _ZERO
     for letter in range(at, end if end - at <= 8 else at):
         name = name << 8 | Word(_byte(text, letter) | _LOWER_CASE)
@@ -166,8 +177,8 @@ def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> t
 
 @bare_inline
 def _read_exponent(text: Array, at: int, end: int) -> tuple[int, bool]:
-    """The value of a cell's rest, and whether that is an exponent."""
-    if end - at < 2 or _byte(text, at) | _LOWER_CASE != _E:
+    """Read the rest of a cell as an exponent, such as ``e-5``. Also gives whether it is one."""
+    if end - at < 2 or not is_exponent_letter(_byte(text, at)):
         return 0, False
     sign = _byte(text, at + 1)
     at += 1 + ((sign == _MINUS) | (sign == _PLUS))
@@ -185,7 +196,9 @@ def _parse_magnitude(
     text: Array, start: int, end: int, sign: int, to: Encoding
 ) -> tuple[Word, int]:
     at, digits = start, _ZERO
-    if start + 1 < end and _byte(text, start + 1) == _POINT:  # most floats; it saves a word's work
+    if (
+        start + 1 < end and _byte(text, start + 1) == _POINT
+    ):  # a shortcut for d.ddd, as most floats are
         digits = Word(_byte(text, start) - _DIGIT_0)
         at += Int(digits < _TEN)
     else:
@@ -217,6 +230,7 @@ def is_blank(byte: int) -> bool:
 
 @bare_inline
 def parse_any(text: Array, start: int, end: int, to: Encoding) -> tuple[Word, int]:
+    """The bits and the status of the cell ``text[start:end]``."""
     if not 0 <= start <= end <= len(text):
         return _ZERO, MALFORMED
     while start < end and is_blank(_byte(text, start)):

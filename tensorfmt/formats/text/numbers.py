@@ -2,10 +2,12 @@
 
 A number is ``[+-] digits [. digits] [e [+-] digits]`` with a digit on either side of the point,
 or ``nan``, ``inf`` or ``infinity``, in any case and between any blanks (space, tab, CR, LF).
-An integer may be spelled ``260.0`` or ``1e3``. A bool is 0, 1, ``true`` or ``false``.
+Fortran's ``d`` may stand for ``e``. An integer may be spelled ``260.0`` or ``1e3``.
+A bool is 0, 1, ``true`` or ``false``.
 """
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from tensorfmt.formats.text import parser
 from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.formats.text.encodings import Encoding, encoding_of
 from tensorfmt.kernels.intrinsics import read_only
+from tensorfmt.kernels.runs import starts_of
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
 BLANKS = b" \t\r\n"
@@ -43,6 +46,7 @@ def parse_cells(
     stride: int = 1,
     selected: range = range(1),
     *,
+    befores: Array | None = None,
     hex_floats: bool = False,
     out: Array | None = None,
 ) -> Parsed:
@@ -50,6 +54,7 @@ def parse_cells(
 
     ``text`` and ``bounds`` are as ``scan`` gives them; ``bounds[k:]`` starts at cell ``k``. Every
     whole row is parsed, to values of shape ``(rows, len(selected))``, in ``out`` if it is given.
+    Where several bytes lie between cells, ``befores`` has the position just before each cell.
     """
     if selected.step != 1 or not 0 <= selected.start <= selected.stop <= stride:
         raise ValueError(f"{selected} is no run of {stride} columns")
@@ -57,14 +62,25 @@ def parse_cells(
     out = columns.empty(shape, dtype) if out is None else out.reshape(shape)
     if out.dtype != dtype or not out.flags.c_contiguous:
         raise ValueError(f"out must be contiguous {dtype}")
-    cells = _Cells(text, bounds[selected.start :], 1, stride, len(selected))
+    befores = bounds if befores is None else befores
+    first = selected.start
+    cells = _Cells(text, befores[first:], bounds[first:], 1, stride, len(selected))
     return _parse(cells, out, hex_floats)
 
 
 def parse_strings(strings: pa.Array, dtype: DType) -> Parsed:
     """Parse an Arrow string or binary array to as many values. A null is an empty cell."""
     offsets, text = columns.text_buffers(strings.fill_null("") if strings.null_count else strings)
-    return _parse(_Cells(text, offsets, 0, 1, 1), columns.empty(len(strings), dtype), False)
+    cells = _Cells(text, offsets, offsets, 0, 1, 1)
+    return _parse(cells, columns.empty(len(strings), dtype), False)
+
+
+def count_numbers(texts: Sequence[bytes]) -> int:
+    """How many of a few texts are numbers."""
+    offsets = starts_of(np.array([len(text) for text in texts], np.int64))
+    data = np.frombuffer(b"".join(texts), np.uint8)
+    parsed = parse_strings(columns.from_text_buffers(offsets, data, pa.binary()), _FLOAT64)
+    return len(texts) - len(parsed.bad) - len(parsed.empty)
 
 
 def explain(token: bytes | str, dtype: DType, *, hex_floats: bool = False) -> tuple[str, str]:
@@ -75,7 +91,8 @@ def explain(token: bytes | str, dtype: DType, *, hex_floats: bool = False) -> tu
         return f"{shown} is longer than {MAX_NUMBER_BYTES:,} bytes", "Check the file's separators"
     if dtype.kind == "b":
         return f"{shown} is not a bool", "Write 0, 1, true or false, or state another dtype"
-    cell = _Cells(np.frombuffer(token, np.uint8), np.array([0, len(token)], np.int32), 0, 1, 1)
+    bounds = np.array([0, len(token)], np.int32)
+    cell = _Cells(np.frombuffer(token, np.uint8), bounds, bounds, 0, 1, 1)
     value = np.zeros(1)
     status = _statuses(cell, value, hex_floats and dtype.kind not in "iu")
     if status is not None and status[0] != UNFIT:
@@ -98,7 +115,10 @@ def _is_whole(token: bytes, nearest: float) -> bool:
 
 
 class _Cells(NamedTuple):
+    """The arguments of ``parser.parse`` that say where the cells are."""
+
     text: Array
+    befores: Array
     bounds: Array
     gap: int
     stride: int
@@ -106,7 +126,7 @@ class _Cells(NamedTuple):
 
     def tokens(self, indices: Array) -> list[bytes]:
         cells = indices // self.width * self.stride + indices % self.width
-        spans = zip((self.bounds[cells] + self.gap).tolist(), self.bounds[cells + 1], strict=True)
+        spans = zip((self.befores[cells] + self.gap).tolist(), self.bounds[cells + 1], strict=True)
         return [self.text[start:end].tobytes().strip(BLANKS) for start, end in spans]
 
 
@@ -123,9 +143,9 @@ def _statuses(cells: _Cells, out: Array, hex_floats: bool) -> Array | None:
     to = encoding_of(out.dtype)
     statuses = np.zeros(len(out), np.uint8)
     text = read_only(np.ascontiguousarray(cells.text, np.uint8))
-    bounds = read_only(np.ascontiguousarray(cells.bounds, np.int32))
-    steps = (cells.gap, cells.stride, cells.width)
-    if not parser.parse(text, bounds, *steps, to, out.view(np.uint8), statuses, parser.workspace()):
+    befores, bounds = (read_only(np.ascontiguousarray(each, np.int32)) for each in cells[1:3])
+    places = (befores, bounds, cells.gap, cells.stride, cells.width)
+    if not parser.parse(text, *places, to, out.view(np.uint8), statuses, parser.workspace()):
         return None
     unsure, bits = np.flatnonzero(statuses == UNSURE), out.view(f"u{to.size}")
     for index, token in zip(unsure.tolist(), cells.tokens(unsure), strict=True):
@@ -146,7 +166,13 @@ def _exact(token: bytes) -> Fraction:
         far = 5 * MAX_NUMBER_BYTES  # past this, any digits overflow or vanish
         twos = min(max(int(exponent), -far), far) - 4 * len(fraction)
         return int(whole + fraction, 16) * Fraction(2) ** twos
-    return abs(Fraction(Decimal(token.decode())))
+    return abs(Fraction(Decimal(_with_e(token).decode())))
+
+
+def _with_e(token: bytes) -> bytes:
+    """The number with Fortran's exponent letter replaced by the usual one."""
+    token = token.lower()
+    return token if b"x" in token else token.replace(b"d", b"e")
 
 
 def _round(value: Fraction, to: Encoding) -> int:
@@ -166,7 +192,7 @@ def _long_double_statuses(cells: _Cells, out: Array, hex_floats: bool) -> Array:
     statuses = np.zeros(len(out), np.uint8) if statuses is None else statuses
     out[:] = rough
     numbers = np.flatnonzero((statuses == UNFIT) | (statuses == GOOD) & np.isfinite(rough))
-    values = np.fromstring(b",".join(cells.tokens(numbers)), out.dtype, sep=",")
+    values = np.fromstring(b",".join(map(_with_e, cells.tokens(numbers))), out.dtype, sep=",")
     statuses[numbers] = np.where(np.isinf(values), UNFIT, GOOD)
     out[numbers] = np.where(np.isinf(values), 0, values)
     columns.clear_padding(out)

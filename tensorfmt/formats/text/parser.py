@@ -1,9 +1,11 @@
-"""The kernel behind ``numbers``: cells to bit patterns.
+"""The kernel behind ``numbers``: cells to the bits of their values.
 
-Cells go through in runs, by loops without branches that the compiler vectorises. While many cells
-are left, a run is tried as bare digits, as short decimals, then as long ones with exponents. The
-rest go one at a time.
-Numba's cache does not notice edits to ``cell`` or ``machine``: touch this file after one.
+Cells are parsed in groups of 256, by loops without branches that the compiler vectorises. A group
+tries up to three fast paths: bare digits, short decimals, and long decimals with an exponent. The
+cells that none of them can read go to ``cell.parse_any``, one at a time.
+
+The fast paths load the 8-byte words that end where a cell ends, so its last byte is always the top
+byte of the last word. A decimal is "plain" if it is only a sign, digits and at most one point.
 """
 
 import numpy as np
@@ -15,6 +17,7 @@ from tensorfmt.formats.text.cell import (
     GOOD,
     Word,
     eight_digits,
+    is_exponent_letter,
     non_digits,
     parse_any,
     to_magnitude,
@@ -24,29 +27,36 @@ from tensorfmt.formats.text.encodings import FLOAT, Encoding
 from tensorfmt.kernels.intrinsics import Int, bits_of, load_word, store
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
-_RUN = 256
+_GROUP = 256
 _REACH = 32  # how far before a cell's end the loops may read
-# The rows of the workspace. A scale of 0 marks a cell that has no bits yet.
+# The rows of the workspace, with an entry for each cell of a group. A scale of 0 means that the
+# cell is not parsed yet.
 _ENDS, _LENGTHS, _BITS, _SCALES, _EXPONENTS, _SUFFIXES, _UPPERS = _ROWS = range(7)
 _ZERO, _ONE, _ALL = Word(0), Word(1), Word(2**64 - 1)
 _ZEROS = Word(int.from_bytes(b"0" * 8))
-_PLUS, _MINUS, _POINT, _DIGIT_0, _LOWER_CASE, _E = b"+-.0 e"
+_PLUS, _MINUS, _POINT, _DIGIT_0 = b"+-.0"
 
 
 @bare_inline
 def _byte_from_end(word: Word, place: int) -> int:
+    """Place 1 is the word's last byte."""
     return Int(word >> (-8 * place & 63) & Word(0xFF))
 
 
 @bare_inline
 def _last_digits(word: Word, length: int) -> Word:
+    """The word's last ``length`` bytes as digit values, with zeros before them."""
     half = 4 * min(max(length, 0), 8)
     return (word ^ _ZEROS) & ~(_ALL >> half >> half)
 
 
 @bare_inline
 def _plain_word(word: Word, length: int) -> tuple[Word, Word, bool]:
-    """The last ``length`` bytes' digits, a 1 in the byte of their point, and if that is all."""
+    """Read a word's last ``length`` bytes, such as ``12.5``.
+
+    Gives their digits as one number (125), a word with a 1 in the point's byte (0 without a
+    point), and whether they are only digits and at most one point.
+    """
     digits = _last_digits(word, length)
     point = non_digits(digits) >> 7
     before = point - Word(point != _ZERO)
@@ -56,8 +66,11 @@ def _plain_word(word: Word, length: int) -> tuple[Word, Word, bool]:
 
 
 @bare_inline
-def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
-    """A cell that ends two words, as digits over a signed power of ten; 0 if it is not plain."""
+def _short_decimal(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
+    """A plain decimal of up to ``room`` bytes after its sign, as a fraction.
+
+    ``-12.5`` gives 125 and -10. The second number is 0 if the cell is not plain or too long.
+    """
     first = _byte_from_end(high if length > 8 else low, length)
     unsigned = length - ((first == _MINUS) | (first == _PLUS))
     digits, point, plain = _plain_word(low, unsigned)
@@ -74,8 +87,8 @@ def _plain(high: Word, low: Word, length: int, room: int) -> tuple[int, int]:
 
 
 @bare_inline
-def _parse_counts(text: Array, count: int, work: Array, to: Encoding) -> int:
-    """Fill a run's bits where cells are a word of nothing but digits, and say how many are left."""
+def _parse_digits(text: Array, count: int, work: Array, to: Encoding) -> int:
+    """Fast path for integers of up to 8 digits with no sign. Gives the count of unparsed cells."""
     ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     for i in range(count):
         bits[i] = load_word(text, ends[i] - 8)
@@ -91,7 +104,7 @@ def _parse_counts(text: Array, count: int, work: Array, to: Encoding) -> int:
 
 @bare_inline
 def _parse_short(text: Array, count: int, work: Array, to: Encoding) -> int:
-    """Likewise for plain decimals of up to two words."""
+    """Fast path for decimals of up to 16 bytes with no exponent. Gives the unparsed count."""
     ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     for i in range(count):
         scales[i], bits[i] = load_word(text, ends[i] - 16), load_word(text, ends[i] - 8)
@@ -100,10 +113,10 @@ def _parse_short(text: Array, count: int, work: Array, to: Encoding) -> int:
         wide += lengths[i] > 8 + (_byte_from_end(Word(scales[i]), 1) == _MINUS)
     if wide:
         for i in range(count):
-            bits[i], scales[i] = _plain(Word(scales[i]), Word(bits[i]), lengths[i], 16)
+            bits[i], scales[i] = _short_decimal(Word(scales[i]), Word(bits[i]), lengths[i], 16)
     else:
         for i in range(count):
-            bits[i], scales[i] = _plain(Word(scales[i]), Word(bits[i]), lengths[i], 8)
+            bits[i], scales[i] = _short_decimal(Word(scales[i]), Word(bits[i]), lengths[i], 8)
     left = 0
     if to.kind == FLOAT:
         # Both sides of the division are exact, so it rounds correctly. Rounding that again to
@@ -125,12 +138,14 @@ def _parse_short(text: Array, count: int, work: Array, to: Encoding) -> int:
 
 @bare_inline
 def _exponent(word: Word, length: int) -> tuple[int, int]:
-    """A cell's exponent and the bytes it takes: 0 if it has none, or one that is not simple."""
+    """The exponent that ends a cell, and its length: ``e-05`` gives -5 and 4.
+
+    The length is 0 if the cell's last five bytes hold no well-formed exponent.
+    """
     size = 0
     for place in range(2, 6):
-        size = (
-            place if (_byte_from_end(word, place) | _LOWER_CASE == _E) & (place < length) else size
-        )
+        found = is_exponent_letter(_byte_from_end(word, place)) & (place < length)
+        size = place if found else size
     sign = _byte_from_end(word, size - 1)
     count = size - 1 - ((sign == _MINUS) | (sign == _PLUS))
     digits, point, plain = _plain_word(word, count)
@@ -139,8 +154,11 @@ def _exponent(word: Word, length: int) -> tuple[int, int]:
 
 
 @bare_inline
-def _long(upper: Word, high: Word, low: Word, length: int) -> tuple[Word, int, int]:
-    """A cell that ends three words: its digits, its decimals, and its sign; 0 if not plain."""
+def _long_decimal(upper: Word, high: Word, low: Word, length: int) -> tuple[Word, int, int]:
+    """A plain decimal of up to 24 bytes: its digits, how many follow the point, and its sign.
+
+    ``-12.5`` gives 125, 1 and -1. The sign is 0 if the cell is not plain or overflows 64 bits.
+    """
     first = _byte_from_end(upper if length > 16 else high if length > 8 else low, length)
     unsigned = length - ((first == _MINUS) | (first == _PLUS))
     last, last_point, last_plain = _plain_word(low, unsigned)
@@ -160,7 +178,7 @@ def _long(upper: Word, high: Word, low: Word, length: int) -> tuple[Word, int, i
 
 @bare_inline
 def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
-    """Likewise for cells of up to three words and an exponent, whose digits fit one word."""
+    """Fast path for decimals of up to 24 bytes and an exponent. Gives the unparsed count."""
     ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     exponents, suffixes, uppers = work[_EXPONENTS], work[_SUFFIXES], work[_UPPERS]
     for i in range(count):
@@ -173,7 +191,9 @@ def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
         bits[i] = load_word(text, end - 8)
     for i in range(count):
         length = lengths[i] - suffixes[i]
-        digits, decimals, sign = _long(Word(uppers[i]), Word(scales[i]), Word(bits[i]), length)
+        digits, decimals, sign = _long_decimal(
+            Word(uppers[i]), Word(scales[i]), Word(bits[i]), length
+        )
         bits[i], exponents[i], scales[i] = digits, exponents[i] - decimals, sign
     left, inexact = 0, np.bool_(False)  # a literal would compile `to_magnitude` once more
     for i in range(count):
@@ -185,17 +205,17 @@ def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
 
 
 @bare_inline
-def _parse_run(text: Array, count: int, gaps: int, work: Array, to: Encoding) -> int:
-    """How many cells are left, of which ``gaps`` have no bytes."""
+def _parse_group(text: Array, count: int, gaps: int, work: Array, to: Encoding) -> int:
+    """Try the fast paths that suit a group. Gives the unparsed count, its ``gaps`` included."""
     ends, lengths, scales = work[_ENDS], work[_LENGTHS], work[_SCALES]
     longest, first, last = 0, len(text), 0
     for i in range(count):
         longest, first, last = max(longest, lengths[i]), min(first, ends[i]), max(last, ends[i])
-    for i in range(count):  # a run of gaps may reach none of the loops that set these
+    for i in range(count):  # a group of gaps may reach none of the loops that set these
         scales[i] = 0
     if first < _REACH or last > len(text):
         return count
-    left = _parse_counts(text, count, work, to) if to.kind != FLOAT and longest <= 8 else count
+    left = _parse_digits(text, count, work, to) if to.kind != FLOAT and longest <= 8 else count
     if 16 * (left - gaps) <= count:
         return left
     if min(lengths[0], lengths[count - 1]) <= 16 and (to.kind != FLOAT or to.size >= 4):
@@ -206,6 +226,7 @@ def _parse_run(text: Array, count: int, gaps: int, work: Array, to: Encoding) ->
 @bare_kernel
 def parse(
     text: Array,
+    befores: Array,
     bounds: Array,
     gap: int,
     stride: int,
@@ -215,34 +236,35 @@ def parse(
     statuses: Array,
     work: Array,
 ) -> int:
-    """Parse the first ``width`` of every ``stride`` cells, which lie ``gap`` bytes apart.
+    """Parse the first ``width`` of every ``stride`` cells.
 
-    ``statuses`` has a place for each cell and starts as ``GOOD``. The result is how many are not.
+    Cell ``k`` is ``text[befores[k] + gap : bounds[k + 1]]``. ``statuses`` has an entry for each
+    parsed cell and starts as ``GOOD``. Gives the number of cells that get another status.
     """
     ends, lengths, bits, scales = work[_ENDS], work[_LENGTHS], work[_BITS], work[_SCALES]
     row = column = problems = 0
     if width == stride:
         width = len(statuses)
-    for done in range(0, len(statuses), _RUN):
-        count, located = min(_RUN, len(statuses) - done), 0
+    for done in range(0, len(statuses), _GROUP):
+        count, located = min(_GROUP, len(statuses) - done), 0
         while located < count:
             step = min(count - located, width - column)
             for i in range(step):
                 cell, place = Word(row + column + i), Word(located + i)
                 ends[place] = bounds[cell + _ONE]
-                lengths[place] = Int(bounds[cell + _ONE]) - bounds[cell] - gap
+                lengths[place] = Int(bounds[cell + _ONE]) - befores[cell] - gap
             located += step
             row, column = (row + stride, 0) if column + step == width else (row, column + step)
         gaps = Int(0)
         for i in range(count):
             gaps += lengths[i] == 0
-        left = _parse_run(text, count, gaps, work, to)
+        left = _parse_group(text, count, gaps, work, to)
         if gaps:
-            seek_points = statuses[done:]
+            group_statuses = statuses[done:]
             for i in range(count):
                 is_gap = lengths[i] == 0
                 bits[i], scales[i] = 0 if is_gap else bits[i], scales[i] | is_gap
-                seek_points[i] = EMPTY if is_gap else GOOD
+                group_statuses[i] = EMPTY if is_gap else GOOD
             problems += gaps
         if left > gaps:
             for i in range(count):
@@ -267,5 +289,5 @@ def parse(
 
 
 def workspace() -> Array:
-    """Rows that start on cache lines, and not a whole page apart."""
-    return columns.empty((len(_ROWS), _RUN + 8), np.int64)
+    """Scratch rows for ``parse``. The padding keeps them from sharing the same cache sets."""
+    return columns.empty((len(_ROWS), _GROUP + 8), np.int64)

@@ -17,16 +17,17 @@ from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES
 from tensorfmt.kernels.intrinsics import (
     LANES,
+    Int,
     count_ones,
     equal_bits,
     read_only,
     store,
     trailing_zeros,
 )
-from tensorfmt.kernels.jit import bare_kernel
+from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
 NEWLINE = ord("\n")
-_UNROLLED = 8
+SPARE_POSITIONS = 8  # how far past the last position `store_positions` may write
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -93,7 +94,7 @@ def after_last(separators: bytes, text: Array) -> int:
 
 def find_bounds(text: Array, delimiter: int) -> tuple[Array, int]:
     """The bounds of cells that end with ``delimiter`` or a newline, and the count of newlines."""
-    bounds = columns.empty(len(text) + 1 + _UNROLLED, np.int32)
+    bounds = columns.empty(len(text) + 1 + SPARE_POSITIONS, np.int32)
     found, newlines = _find(read_only(text), delimiter, bounds)
     return bounds[:found], newlines
 
@@ -103,23 +104,40 @@ def count(text: Array, first: int, second: int) -> tuple[int, int]:
     return _count(read_only(text), first, second)
 
 
+@bare_inline
+def byte_bits(text: Array, at: int, byte: int) -> np.uint64:
+    """``equal_bits`` that may look past the end of the text."""
+    bits = np.uint64(0)
+    if at + LANES <= len(text):
+        bits = equal_bits(text, at, byte)
+    else:
+        for lane in range(len(text) - at):
+            bits |= np.uint64(text[at + lane] == byte) << np.uint64(lane)
+    return bits
+
+
+@bare_inline
+def store_positions(bits: np.uint64, at: int, positions: Array, count: int) -> int:
+    """Append ``at`` plus the number of each set bit to int32 ``positions``. Gives the new count."""
+    slot, total = count, count + Int(count_ones(bits))
+    # Writing a few positions too many costs less than a branch for each.
+    while bits:
+        for step in range(SPARE_POSITIONS):
+            store(positions, 4 * (slot + step), np.int32(at + trailing_zeros(bits)))
+            bits &= bits - np.uint64(1)
+        slot += SPARE_POSITIONS
+    return total
+
+
 @bare_kernel
 def _find(text: Array, delimiter: int, bounds: Array) -> tuple[int, int]:
     bounds[0] = -1
-    found, newlines = 1, 0
+    found, newlines = Int(1), 0
     whole = len(text) - len(text) % LANES
     for at in range(0, whole, LANES):
         breaks = equal_bits(text, at, NEWLINE)
-        seek_points = breaks | equal_bits(text, at, delimiter)
         newlines += count_ones(breaks)
-        slot = found
-        found += count_ones(seek_points)
-        # Writing a few positions too many costs less than a branch for each.
-        while seek_points:
-            for step in range(_UNROLLED):
-                store(bounds, 4 * (slot + step), np.int32(at + trailing_zeros(seek_points)))
-                seek_points &= seek_points - np.uint64(1)
-            slot += _UNROLLED
+        found = store_positions(breaks | equal_bits(text, at, delimiter), at, bounds, found)
     for at in range(whole, len(text)):
         bounds[found] = at
         found += text[at] == NEWLINE or text[at] == delimiter

@@ -9,12 +9,13 @@ import pydantic
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
+from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.slot_specs import without_nulls
 from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.write import Text, spell
-from tensorfmt.formats.token_text.reading import steps_to_write
+from tensorfmt.formats.token_text.reading import writing_bytes
 from tensorfmt.kernels.runs import starts_of
 from tensorfmt.settings import Settings
 from tensorfmt.slots.header import SlotType
@@ -24,7 +25,9 @@ _MOST_IDS = 2**63 - 2
 
 
 class WriteOptions(Settings):
-    base: int = pydantic.Field(ge=0, le=1)
+    base: int = pydantic.Field(
+        ge=0, le=1, description="Say whether indices start at 0 or 1", examples=[0, 1]
+    )
 
 
 class _Features(NamedTuple):
@@ -33,7 +36,7 @@ class _Features(NamedTuple):
     values: Array
 
 
-def _roles(schema: pa.Schema) -> list[str]:
+def roles_of(schema: pa.Schema) -> list[str]:
     """The names of the label, the features and any qid."""
     qid = [f.name for f in schema if f.name == "qid" and pa.types.is_integer(f.type)]
     others = [field for field in schema if field.name not in qid]
@@ -72,8 +75,9 @@ def _rising(column: pa.Array, name: str) -> _Features | BadRow:
 
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
-    names, written = _roles(rows.schema), 0
-    for batch in steps_to_write(without_nulls(rows, names, target.url).batches, len(names)):
+    names, written = roles_of(rows.schema), 0
+    batches = without_nulls(rows, names, target.url).batches
+    for batch in rebatched(batches, writing_bytes(len(names)), copy=False):
         label, column, *qids = batch.columns
         features = _rising(column, names[1]) if columns.is_sparse(column.type) else _nonzero(column)
         if isinstance(features, BadRow):

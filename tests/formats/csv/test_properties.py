@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tensorfmt import DataError, storage
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.csv import lines as csv_text
+from tensorfmt.formats.csv import reading
 from tensorfmt.formats.csv.reading import CsvReader
 from tests.formats.tables import outcomes, read, reader
 
@@ -26,7 +27,7 @@ def test_agrees_with_the_standard_library(rows, delimiter, quoting, block):
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
     assert list(csv.reader(io.StringIO(text.getvalue(), ""), delimiter=delimiter)) == rows
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_text, "BLOCK_BYTES", block)
+        patch.setattr(reading, "step_bytes", lambda *_: block)
         assert read(text.getvalue(), delimiter=delimiter, multiline=True) == rows
 
 
@@ -37,31 +38,48 @@ def damaged_table(rng, width):
     text = bytearray(rng.choice(["\n", "\r\n"]).join(lines).encode())
     for _ in range(rng.randrange(4)):
         at = rng.randrange(len(text) + 1)
-        text[at : at + rng.randrange(2)] = rng.choice([b'"', b",", b"\n\n", b"\r", b"\xff", b""])
+        text[at : at + rng.randrange(2)] = rng.choice(
+            [b'"', b",", b"\n\n", b"\r", b"\xff", b"", b"\n#"]
+        )
     return b",".join([b"h"] * width) + b"\n" + text + rng.choice([b"", b"\n", b"\n,,\n\n"])
 
 
 @pytest.mark.parametrize("multiline", [False, True])
-def test_damaged_text_reads_alike_for_any_block_size_and_from_any_mark(monkeypatch, multiline):
+@pytest.mark.parametrize(
+    ("delimiter", "ending"), [(",", "\n"), (",", "\r"), ("::", "\n"), ("whitespace", "\n")]
+)
+def test_damaged_text_reads_alike_in_any_blocks_and_from_any_seek_point(
+    monkeypatch, multiline, delimiter, ending
+):
     rng = random.Random(1)
-    for _ in range(150):
+    for _ in range(60):
         width = rng.randrange(1, 5)
-        text = damaged_table(rng, width)
+        text = damaged_table(rng, width).replace(
+            b",", delimiter.replace("whitespace", " ").encode()
+        )
+        text = text if ending == "\n" else text.replace(b"\r\n", b"\n").replace(b"\n", b"\r")
         options = {"header": rng.random() < 0.5, "multiline": multiline, "missing_values": ["NA"]}
+        options |= {"delimiter": delimiter, "keep_trailing_gaps": rng.random() < 0.5}
+        options["comment"] = comment = rng.choice([None, "#"])
         picks = [Pick("n", (0,), "float32", 0), Pick("s", (width - 1, range(width)), None, "gap")]
-        monkeypatch.setattr(csv_text, "BLOCK_BYTES", 1 << 20)
+        monkeypatch.setattr(reading, "step_bytes", lambda *_: 1 << 20)
         table = reader(text, **options)
         expected, plain = outcomes(table.pick(picks)), outcomes(table.blocks())
         assert [line for line, _ in plain] == [line for line, _ in expected]
-        monkeypatch.setattr(csv_text, "BLOCK_BYTES", rng.randrange(4, 100))
+        size = rng.randrange(4, 100)
+        monkeypatch.setattr(csv_text, "BLOCK_BYTES", size)
+        monkeypatch.setattr(reading, "step_bytes", lambda *_, size=size: size)
         assert outcomes(table.pick(picks)) == expected
         survey = table.survey(rng.randrange(1, 200))
         assert survey.rows == len(expected)
         for mark in survey.seek_points[1:][-3:]:
             assert outcomes(table.pick(picks, mark)) == expected[mark.row :] != []
         if not multiline:  # every line with content is a row of its own
-            lines = enumerate(text.split(b"\n")[1:], 2)
-            assert {n for n, line in lines if line.strip(b" ,\r")} <= {n for n, _ in expected}
+            lines = text.split(b"\n") if ending == "\n" else text.splitlines()
+            lines = text.splitlines() if delimiter == "whitespace" else lines
+            starts = {n: line.lstrip(b" ,:\r")[:1] for n, line in enumerate(lines[1:], 2)}
+            wanted = {n for n, start in starts.items() if start and not (comment and start == b"#")}
+            assert wanted <= {n for n, _ in expected}
 
 
 def test_any_bytes_give_rows_or_an_error():
@@ -82,6 +100,7 @@ def test_threads_and_files_change_nothing(tmp_path, monkeypatch):
     text = "".join(f'{n},"{n % 7}"\n' + "\n" * (n % 1000 == 0) for n in range(60_000))[:-1]
     (tmp_path / "t.csv").write_text(text)
     monkeypatch.setattr(csv_text, "BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(reading, "step_bytes", lambda *_: 30_000)
     monkeypatch.setattr(csv_text, "_SURVEY_BYTES", 40_000)
     one = reader(text, dtype="int32")
     several = CsvReader(storage.open_input(tmp_path / "t.csv"), one.options, threads=3)

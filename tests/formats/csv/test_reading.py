@@ -1,3 +1,4 @@
+import bz2
 import csv
 import gzip
 import io
@@ -25,6 +26,19 @@ PAIR = Pick("pair", (range(2),), "int8")
         (CLEAN.replace("\n", "\r\n"), {}),
         (CLEAN.replace("\n", "\r\n", 2), {}),
         (CLEAN[:-1], {}),
+        (CLEAN.replace("\n", "\r"), {}),
+        (CLEAN.replace("\n", "\r", 2), {}),
+        ("\ufeffA title\r" + CLEAN.replace("\n", "\r") + ",,\r\r", {"skip": 1}),
+        (CLEAN.replace(",", "::") + "::::\n", {"delimiter": "::"}),
+        (CLEAN.replace(",", " | ").replace("ann", '"ann"'), {"delimiter": " | "}),
+        (CLEAN.replace(",", "§"), {"delimiter": "§"}),
+        (" " + CLEAN.replace(",", " \t ").replace("\n", " \r\n\n"), {"delimiter": "whitespace"}),
+        (
+            '"id" "x" "name"\n1 .5 "ann"#c\n2 -3 bo # "d\n',
+            {"delimiter": "whitespace", "comment": "#"},
+        ),
+        ('// a, "b\n' + CLEAN.replace("\n", "\n  //,,\n"), {"comment": "//"}),
+        (bz2.compress(CLEAN.replace(",", "\t").encode()), {"name": "t.TSV.bz2"}),
         ("\n" + CLEAN.replace("\n", "\n \r\n\n"), {}),
         (CLEAN + ",,\r\n\n , ,\n,,", {}),
         (" id , x , name\n 1 , 0.5 ,ann\n2,\t-3,bo\n", {}),
@@ -42,14 +56,19 @@ PAIR = Pick("pair", (range(2),), "int8")
 )
 def test_ways_of_saving_give_the_same_rows(text, options):
     assert read(text, *PICKS, header=True, **options) == [[[1, 0.5], "ann"], [[2, -3], "bo"]]
-    assert reader(text, header=True, **options).survey(1).rows == 2
+    table = reader(text, header=True, **options)
+    assert CsvReader(table.source, table.options_for(PICKS)).survey(1).rows == 2
 
 
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (CLEAN.replace("\n", "\r"), {}, "CR that no LF follows"),
-        (CLEAN.replace("\n", "\r"), {"skip": 1}, "CR that no LF follows"),
+        (CLEAN.replace(",name", "\r,name"), {}, "CR that no LF follows"),
+        (CLEAN.replace("\n", "\r\r\n"), {}, "CR that no LF follows"),
+        (CLEAN.replace(",", "::"), {}, 'Set `delimiter = "::"`'),
+        (CLEAN.replace(",", "  "), {}, 'set `delimiter = "whitespace"`'),
+        (CLEAN + "# the end\n", {}, 'line 4: .*Set `comment = "#"`'),
+        (bz2.compress(CLEAN.encode()), {}, "Add .bz2"),
         (CLEAN.replace(",", ";"), {}, 'Set `delimiter = ";"`'),
         ('"id"\t"x"\n', {}, r'Set `delimiter = "\\t"`'),
         (CLEAN, {"delimiter": ";"}, 'set `delimiter = ","`'),
@@ -67,7 +86,7 @@ def test_ways_of_saving_give_the_same_rows(text, options):
         (CLEAN.replace("bo", "bö").encode("cp1252"), {}, "line 3, column name: .*`encoding`"),
         (CLEAN.replace("id", "ïd").encode("cp1252"), {}, "line 1: the name .*`encoding`"),
         ("id,x,name,x\n", {}, "several columns are named 'x'"),
-        ("", {}, "ends before its header"),
+        ("A title\n", {"skip": 1}, "ends before its header"),
     ],
 )
 def test_a_file_that_does_not_fit_its_options_says_why(text, options, message):
@@ -100,7 +119,18 @@ def test_a_stated_delimiter_is_believed():
 
 @pytest.mark.parametrize(
     "options",
-    [{"delimiter": "ab"}, {"quote": ","}, {"encoding": "hex"}, {"dtype": "float"}, {"skip": -1}],
+    [
+        {"delimiter": ""},
+        {"delimiter": "a\n"},
+        {"quote": ","},
+        {"encoding": "hex"},
+        {"dtype": "float"},
+        {"skip": -1},
+        {"comment": ","},
+        {"comment": "#", "missing_values": ["#N/A"]},
+        {"names": ["a"], "header": True},
+        {"names": ["a", "a"]},
+    ],
 )
 def test_bad_options(options):
     with pytest.raises(UsageError):
@@ -165,7 +195,7 @@ def test_an_inner_empty_line_of_one_column_is_a_gap():
 
 
 def test_bad_rows_keep_their_places():
-    text = b'a,b,c\n1,2,x\n1,2\n\nq,r,x\n1,300,x\n,,\n1,2,\xff\n1,2,"x\n1,2,x"\n1,2,x\ry\n3,4,z\n'
+    text = b'a,b,c\n1,2,x\n1,2\n\nq,r,x\n1,300,x\n,,\n1,2,\xff\n1,2,"x\n1,2,x"y\n1,2,x\ry\n3,4,z\n'
     found = outcomes(reader(text, header=True).pick([PAIR, Pick("c", (2,))]))
     assert (found[0], found[-1]) == ((2, [[1, 2], "x"]), (12, [[3, 4], "z"]))
     expected = {
@@ -175,7 +205,7 @@ def test_bad_rows_keep_their_places():
         7: [("a", "", "empty"), ("c", "", "empty")],
         8: [("c", "\ufffd", "not UTF-8")],
         9: [("", '1,2,"x', "not closed")],
-        10: [("", '1,2,x"', "stray quote")],
+        10: [("", '1,2,x"y', "stray quote")],
         11: [("", "1,2,x\ry", "CR")],
     }
     assert [line for line, _ in found[1:-1]] == list(expected)
@@ -197,7 +227,7 @@ def test_quoting_can_be_off():
     assert read('"a,5" b\n', quote="") == [['"a', '5" b']]
 
 
-@pytest.mark.parametrize("later", ["c", '"c"', 'c",d'])
+@pytest.mark.parametrize("later", ["c", '"c"', 'c"d'])
 def test_a_stray_quote_costs_one_row_even_with_multiline(later):
     found = outcomes(reader(f'0,"x\ny"\n1,"a\n2,b\n3,{later}\n', multiline=True).blocks())
     assert [line for line, _ in found] == [1, 3, 4, 5]
@@ -207,12 +237,12 @@ def test_a_stray_quote_costs_one_row_even_with_multiline(later):
 
 def test_the_line_limit(monkeypatch):
     monkeypatch.setattr(limits, "MAX_LINE_BYTES", 100)
-    monkeypatch.setattr("tensorfmt.formats.csv.lines.BLOCK_BYTES", 16)
+    monkeypatch.setattr("tensorfmt.formats.csv.reading.BLOCK_BYTES", 16)
     for text in ("1" * 500, "1\n" + "1" * 500):
         with pytest.raises(DataError, match="longer than 100 bytes"):
             read(text)
     with pytest.raises(DataError, match="hold no value"):
-        read("1,2\n" + ",\n" * 500)
+        read("1,2\n" + ",\n" * 500, PAIR)
     found = outcomes(reader('a\n"' + "b\n" * 200 + 'c"\n', multiline=True).blocks())
     assert [line for line, row in found if isinstance(row, tuple)] == [2, 202]
     assert len(found) == 202

@@ -393,3 +393,17 @@ def test_a_remote_file_has_the_same_marks(tmp_path, block_bytes, format):
         last = surveys[-1].seek_points[-1]
         assert np.array_equal(stacked(reader.blocks(last)), x[last.row :])
     assert surveys[0] == surveys[1]
+
+
+@pytest.mark.parametrize("name", ["images-idx3-ubyte", "images-idx3-ubyte.gz"])
+def test_an_offset_passes_over_an_idx_header(file, name, block_bytes):
+    images = np.arange(30, dtype="u1").reshape(5, 2, 3)
+    path = file(np.array([0x803, 5, 2, 3], ">u4").tobytes() + images.tobytes(), name)
+    reader = reader_of(path, "rml-bin", dtype="uint8", shape=[-1, 2, 3], offset=16)
+    assert np.array_equal(reader.array(), images)
+    survey = reader.survey(8)
+    assert survey.rows == 5
+    for point in survey.seek_points:
+        assert np.array_equal(stacked(reader.blocks(point)), images[point.row :])
+    with pytest.raises(DataError, match="ends within the 47 bytes"):
+        read_tensor(path, "rml-bin", dtype="uint8", offset=47)

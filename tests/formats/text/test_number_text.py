@@ -20,7 +20,7 @@ HAS_X87 = np.finfo(np.longdouble).nmant == 63
 REALS = [n for n in DTYPE_NAMES if "complex" not in n and (HAS_X87 or n != "longdouble")]
 FLOATS = [name for name in REALS if "float" in name or name == "longdouble"]
 INTEGERS = [name for name in REALS if "int" in name]
-GRAMMAR = re.compile(r"[ \t\r]*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?[ \t\r]*")
+GRAMMAR = re.compile(r"[ \t\r]*[+-]?(\d+\.?\d*|\.\d+)([eEdD][+-]?\d+)?[ \t\r]*")
 EXACT = Context(prec=30_000)
 
 
@@ -46,7 +46,7 @@ def meaning(token, name):
     """The same by rational arithmetic."""
     if not GRAMMAR.fullmatch(token):
         return "bad" if token.strip(" \t\r") else "empty"
-    value = Fraction(Decimal(token))
+    value = Fraction(Decimal(token.lower().replace("d", "e")))
     if "int" in name:
         span = np.iinfo(name)
         return value if value.denominator == 1 and span.min <= value <= span.max else "bad"
@@ -299,3 +299,11 @@ def test_a_value_among_gaps_is_its_own(name, gaps):
         cells = (rng.choice(kinds).format(rng.randrange(1, 250)) for _ in range(256))
         tokens += ["" if rng.random() < share else cell for cell in cells]
     check(tokens, name)
+
+
+@pytest.mark.parametrize("name", ["float32", "float64", "int32", *["longdouble"] * HAS_X87])
+def test_fortran_exponents(name):
+    rng = random.Random(0)
+    many = [f"{rng.gauss(0, 1e3):.15E}".replace("E", rng.choice("dD")) for _ in range(300)]
+    near_tie = "1.00000000000000011102230246251565404236316680908203126D0"
+    check([*many, "1d3", "-2.5D+01", near_tie, "1d", "d1", "1d+", "1de1", "1f1"], name)

@@ -54,8 +54,8 @@ def test_qids_comments_and_line_numbers(tmp_path):
         (b"1 3:", "not index:value"),
         (b"1 :3", "empty"),
         (b"1 2:3:4", "not a number"),
-        (b"2:3 4:5", "not a number"),
-        (b"1,2 4:5", "not a number"),
+        (b"2:3 4:5", "a row with no label"),
+        (b"1,2 4:5", "several labels"),
         (b"1 qid:1 4:5", "unlike the first"),
         (b"\0\0\0", "not a number"),
     ],
@@ -90,3 +90,28 @@ def test_features_fill_a_sparse_value_slot(tmp_path):
     plain.write_as(tmp_path / "b", "slots", reader.schema, reader.batches())
     expected = [{"slot0": [1], "slot1": [{"id": 2, "value": 0.5}]}]
     assert read(tmp_path / "b", "slots").to_pylist() == expected
+
+
+def test_weights(tmp_path):
+    (path := tmp_path / "a").write_text("1:0.5 qid:3 2:3\n0 qid:4\n")
+    with pytest.raises(DataError, match=r"'1:0\.5' is a label with a weight.*`weights = true`"):
+        read(path, "libsvm", base=1)
+    assert read(path, "libsvm", base=1, weights=True).to_pydict() == {
+        "label": [1, 0],
+        "weight": [0.5, 1],
+        "qid": [3, 4],
+        "features": [[{"id": 1, "value": 3}], []],
+    }
+    (block,) = blocks_of(tmp_path, b"1:\n1:x\n:1\n1:2\n", "libsvm", base=1, weights=True)
+    assert [bad_row.row for bad_row in block.bad_rows] == [0, 1, 2]
+
+
+def test_several_labels(tmp_path):
+    (path := tmp_path / "a").write_text("3,7 2:3\n 1:4 2:5\n9\n")
+    with pytest.raises(DataError, match=r"'3,7' is several labels. Set `multilabel = true`"):
+        read(path, "libsvm", base=1)
+    table = read(path, "libsvm", base=1, multilabel=True, label_dtype="int32").to_pydict()
+    assert table["label"] == [[3, 7], [], [9]]
+    assert [[pair["value"] for pair in row] for row in table["features"]] == [[3], [4, 5], []]
+    (block,) = blocks_of(tmp_path, b"1,\n2:1\n1,x\n1,2\n", "libsvm", base=1, multilabel=True)
+    assert [bad_row.row for bad_row in block.bad_rows] == [0, 2]

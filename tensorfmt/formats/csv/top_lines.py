@@ -1,0 +1,78 @@
+"""Reads the lines at the top of a table one by one, and finds out how they end."""
+
+import io
+import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO
+
+from tensorfmt import limits, storage
+from tensorfmt.errors import DataError
+from tensorfmt.formats.csv.punctuation import Punctuation
+
+_SAMPLE_LINES, _SAMPLE_BYTES = 100, 64 << 10
+
+
+class TopLines:
+    """An iterator of lines, each with its ending."""
+
+    def __init__(self, stream: BinaryIO, punctuation: Punctuation, url: str) -> None:
+        self._url = url
+        self.count = self.offset = 0  # the lines and the bytes given so far
+        # Latin-1 passes every byte through, and the wrapper cuts at CR, LF and CRLF alike.
+        wrapper = io.TextIOWrapper(stream, "latin-1", newline="")
+        pieces = iter(lambda: wrapper.readline(limits.MAX_LINE_BYTES + 1).encode("latin-1"), b"")
+        sample = [next(pieces, b"")]
+        self._refuse_other_than_text(sample[0], punctuation)
+        if sample[0].endswith(b"\r"):
+            for piece in pieces:
+                sample.append(piece)
+                if len(sample) >= _SAMPLE_LINES or sum(map(len, sample)) > _SAMPLE_BYTES:
+                    break
+        # NumPy takes any mixture of endings between whitespace. Elsewhere, a CR among lines that
+        # end in LF is more likely a stray one, and cutting there would make up rows.
+        by_cr = not punctuation.delimiter or _end_in_cr(b"".join(sample), punctuation.quote)
+        self.punctuation = punctuation._replace(cr_ends_lines=by_cr)
+        self._pieces: Iterator[bytes] = chain(sample, pieces)
+
+    def _error(self, cause: str, remedy: str) -> DataError:
+        return DataError(cause, path=self._url, place=f"line {self.count + 1}", remedy=remedy)
+
+    def _refuse_other_than_text(self, start: bytes, punctuation: Punctuation) -> None:
+        if compression := storage.compression_of(start[:10]):
+            name, suffix = compression
+            raise self._error(f"this is {name} data", f"Add {suffix} to the file's name")
+        if start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise self._error("the text is UTF-16", 'Set `encoding = "utf-16"`')
+        if 0 in start[:8] and 0 not in punctuation.delimiter:
+            remedy = 'Save it as CSV, or set `encoding`, such as "utf-16-le"'
+            raise self._error("the file is binary, or text in UTF-16", remedy)
+
+    def __iter__(self) -> "TopLines":
+        return self
+
+    def __next__(self) -> bytes:
+        line = bytearray()
+        for piece in self._pieces:
+            line += piece
+            if len(line) > limits.MAX_LINE_BYTES:
+                cause = f"a line is longer than {limits.MAX_LINE_BYTES:,} bytes"
+                raise self._error(cause, "Check the format and the line endings")
+            if self.punctuation.cr_ends_lines or not piece.endswith(b"\r"):
+                break
+        self.offset += len(line)
+        if not (line := line if self.count else line.removeprefix(BOM_UTF8)):
+            raise StopIteration
+        self.count += 1
+        return bytes(line)
+
+
+def _end_in_cr(sample: bytes, quote: bytes) -> bool:
+    """Whether CRs end these lines, and no LF does except at the very end."""
+    if b"\r" not in sample.removesuffix(b"\r\n"):
+        return False
+    if quote:
+        sample = re.sub(b"%b[^%b]*%b" % ((re.escape(quote),) * 3), b"", sample)
+    content = sample.rstrip(b"\r\n")
+    return b"\n" not in content and b"\r" in (content if b"\n" in sample else sample)
