@@ -25,6 +25,9 @@ _KINDS: dict[str, type[Store]] = {
 }
 _LOCAL = LocalStore(fsspec.filesystem("file"))
 
+# Kept so that a forked child never finalizes them, which would close its parent's connections.
+_opened: dict[int, Any] = {}
+
 
 def _file_system_class(protocol: str, url: str) -> Any:
     scheme = scheme_of(url)
@@ -58,7 +61,11 @@ def store_of(url: str, **more_options: Any) -> Store:
     else:
         options |= file_system._get_kwargs_from_urls(url)  # such as the host
     options |= options_for(url) | more_options
-    return _KINDS.get(protocol, Store)(file_system(**options))
+    if protocol == "s3":  # botocore's 10 connections would make our requests queue
+        stated = (fsspec.config.conf.get(scheme, {}) | options).get("config_kwargs", {})
+        options["config_kwargs"] = {"max_pool_connections": 64, **stated}
+    fs = file_system(**options)
+    return _KINDS.get(protocol, Store)(_opened.setdefault(id(fs), fs))
 
 
 def store_holding(file: File) -> Store:
