@@ -19,6 +19,7 @@ from tensorfmt.columns.equality import Equality, ParseNumbers
 from tensorfmt.columns.nesting import nulls_of, with_nulls
 
 SHOWN_DIFFERENCES = 10
+_SMALL_BYTES = 1 << 20
 
 
 class Side(NamedTuple):
@@ -47,6 +48,7 @@ class Comparison:
     """Rows are compared as far as both sides go, in the columns that both have."""
 
     equal: bool = False
+    complete: bool = True  # if not, the counts cover only the rows that were read
     first_rows: int = 0
     second_rows: int = 0
     only_in_first: list[str] = field(default_factory=list)
@@ -91,12 +93,21 @@ class _Pair(NamedTuple):
 
 
 def compare(
-    first: Side, second: Side, parse: ParseNumbers, shown: int = SHOWN_DIFFERENCES
+    first: Side,
+    second: Side,
+    parse: ParseNumbers,
+    shown: int = SHOWN_DIFFERENCES,
+    stop_early: bool = False,
 ) -> Comparison:
-    """Read both sides to their ends, holding one batch of each at a time."""
+    """Holds a batch of each side at a time. ``stop_early`` ends at the first one that differs."""
     result, equality, by_column = Comparison(), Equality(parse), Counter[str]()
     pairs = _match_columns(first, second, result)
+    same_layout = _have_one_layout(first.schema, second.schema)
     for passed, ours, theirs in _side_by_side(first.batches, second.batches, result):
+        # One look at the bytes settles a small batch sooner than a look at each column.
+        is_small = same_layout and ours.get_total_buffer_size() < _SMALL_BYTES
+        if is_small and ours.serialize().equals(theirs.serialize()):
+            continue
         rows, found = len(ours), []
         arrays, differing_rows = (ours.columns, theirs.columns), np.zeros(rows, bool)
         for order, pair in enumerate(pairs):
@@ -118,6 +129,9 @@ def compare(
             result.differences.append(
                 Difference(passed + row + 1, label + str(index or ""), *texts)
             )
+        if stop_early and result.differing_rows:
+            result.complete = False
+            break
     result.differing_columns = dict(+by_column)
     if not (result.first_rows or result.second_rows or (first.schema and second.schema)):
         result.only_in_first = result.only_in_second = []  # an empty file may tell no columns
@@ -127,13 +141,20 @@ def compare(
     return result
 
 
+def _have_one_layout(first: pa.Schema, second: pa.Schema) -> bool:
+    """Whether equal bytes mean equal values. A dictionary's values are not among a batch's."""
+    same = first.names == second.names and first.types == second.types
+    return same and not any("dictionary" in str(type_) for type_ in first.types)
+
+
 def _side_by_side(
     first: Iterable[pa.RecordBatch], second: Iterable[pa.RecordBatch], counts: Comparison
 ) -> Iterator[tuple[int, pa.RecordBatch, pa.RecordBatch]]:
-    """Equally long batches, after the number of rows before them. At the end, counts all rows."""
+    """Equally long batches, each pair after the number of rows before it. Counts the rows."""
     firsts, seconds, passed = filter(len, first), filter(len, second), 0
     ours, theirs = next(firsts, ()), next(seconds, ())
     while rows := min(len(ours), len(theirs)):
+        counts.first_rows = counts.second_rows = passed + rows
         yield passed, ours[:rows], theirs[:rows]
         passed += rows
         ours = ours[rows:] if rows < len(ours) else next(firsts, ())

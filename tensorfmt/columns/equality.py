@@ -31,6 +31,10 @@ def are_identical(first: pa.Array, second: pa.Array) -> bool:
         return bool(first.equals(second))
     if first.null_count or second.null_count or not columns.fixed_layout(first.type):
         return False
+    if isinstance(first, pa.FixedShapeTensorArray) and any(
+        column.storage.values.null_count for column in (first, second)
+    ):
+        return False
     # Arrow would take -0.0 for 0.0, and no NaN for another.
     ours, theirs = (pa.py_buffer(columns.to_numpy(c).ravel().view("u1")) for c in (first, second))
     return bool(ours.equals(theirs))
@@ -119,7 +123,7 @@ class Equality:
 
     def _differing_from_text(self, numbers: Array, texts: pa.Array) -> Array:
         if numbers.dtype.kind == "c":
-            return self._differing_from_text(numbers.real, texts) | (numbers.imag != 0)
+            return np.asarray(self._differing_from_text(numbers.real, texts) | (numbers.imag != 0))
         parsed, unreadable = self.parse(texts, numbers.dtype)
         differing: Array = unreadable | _differing_numbers(numbers, parsed)
         if is_integer(numbers.dtype):
@@ -139,6 +143,12 @@ def _decoded(column: pa.Array) -> pa.Array:
     """In the plainest type that holds the same values."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if isinstance(column, pa.FixedShapeTensorArray) and column.type.permutation:
+        return columns.from_numpy(column.to_numpy_ndarray())
+    if isinstance(column, pa.ExtensionArray) and not (
+        _depth(column.type) or _is_number(column.type)
+    ):
+        return _decoded(column.storage)
     if column.type in (pa.large_string(), pa.string_view()):
         return column.cast(pa.string())
     if column.type in (pa.large_binary(), pa.binary_view()):
@@ -160,7 +170,7 @@ def _differing_numbers(first: Array, second: Array) -> Array:
         imaginary = [
             v.imag if v.dtype.kind == "c" else np.zeros(len(v), bool) for v in (first, second)
         ]
-        return _differing_numbers(first.real, second.real) | _differing_numbers(*imaginary)  # type: ignore[no-any-return]
+        return _differing_numbers(first.real, second.real) | _differing_numbers(*imaginary)
     if is_integer(second.dtype):
         first, second = second, first
     second, unfit = cast(second, first.dtype)

@@ -22,11 +22,14 @@ def side_of(rows: Rows, gaps: Sequence[str] = (), separator: str | None = None) 
 
 
 def compare_rows(
-    first: Rows | Side, second: Rows | Side, shown: int = SHOWN_DIFFERENCES
+    first: Rows | Side,
+    second: Rows | Side,
+    shown: int = SHOWN_DIFFERENCES,
+    stop_early: bool = False,
 ) -> Comparison:
-    """Read both to their ends, and list the first ``shown`` differences."""
+    """Lists the first ``shown`` differences, and counts all unless it is to ``stop_early``."""
     first, second = (side_of(each) if isinstance(each, Rows) else each for each in (first, second))
-    return compare(first, second, _parse, shown)
+    return compare(first, second, _parse, shown, stop_early)
 
 
 def _parse(texts: pa.Array, dtype: DType) -> tuple[Array, Array]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.versions.summaries import VALUES, bin_start
+from tensorfmt.versions.sampling import VALUES
+from tensorfmt.versions.summaries import bin_start
 
 _MOST_BINS = 20
 _ROWS_IN_BIN = 15  # fewer rows get fewer bins
@@ -45,12 +46,18 @@ class FieldDrift:
         return f"{self.field}: {self.change:.2f} ({', '.join(facts)})"
 
 
-class Distribution(NamedTuple):
+@dataclass(frozen=True)
+class Distribution:
     """The bins of a field's most changed part, with the share of the values in each."""
 
-    labels: list[str]
+    labels: list[str]  # "from 2.5", "rank 1", "others", or as `token_label` gives it
     before: list[float]
     after: list[float]
+
+
+def token_label(key: int) -> str:
+    """Summaries keep no text, so a token is known only by its ``token_key``."""
+    return f"#{key:06x}"
 
 
 class _Counts(NamedTuple):
@@ -178,16 +185,16 @@ def _compare_part(
     if kind == "numbers":
         labels, before_bins, after_bins = _number_bins(keys, precision, before, after, most_bins)
     elif _are_categories(repeated := np.sort(before[before * sizes[0] > 1.5])[::-1]):
-        labels, before_bins, after_bins = _category_bins(before, after, most_bins)
+        labels, before_bins, after_bins = _category_bins(keys, before, after, most_bins)
     else:
         labels = [f"rank {rank + 1}" for rank in range(_RANKS)] + ["others"]
         chance = 4 / min(sizes[0] / len(old), sizes[1] / len(new))
         before_bins, after_bins = _shape(old, chance), _shape(new, chance)
-        if repeated.sum() >= 0.95:  # nearly every earlier value is listed
-            unseen = float(after[before == 0].sum())
-            other_signs[f"{unseen:.0%} of the values are new"] = _rate_change(
-                min(1 - repeated.sum(), unseen), unseen, scarcity, caution
-            )
+        listed, unseen = float(repeated.sum()), float(after[before == 0].sum())
+        # Unlisted values look new too, so this needs nearly all to be listed, or none to return.
+        if listed >= 0.95 or (listed >= 0.7 and after[before > 0].sum() < 0.02):
+            expected = min(1 - listed, unseen)
+            other_signs["the values are new"] = _rate_change(expected, unseen, scarcity, caution)
     # Losing a rare label moves the distance little, but leaves nothing to learn from.
     if (
         after.max() > 1 - 1e-9
@@ -197,7 +204,7 @@ def _compare_part(
         other_signs["all values are now the same"] = 1.0
     divergence = _divergence(before_bins, after_bins)
     # Between two samples of one distribution, the divergence follows a scaled chi-squared law.
-    freedom = max(np.count_nonzero(before_bins + after_bins) - 1, 1)
+    freedom = max(int(np.count_nonzero(before_bins + after_bins)) - 1, 1)
     noise = (freedom + 2 * math.sqrt(freedom * caution) + 2 * caution) * scarcity / math.log(256)
     signs = {"": math.sqrt(max(divergence - noise, 0))} | other_signs
     note = max(signs, key=signs.__getitem__)
@@ -245,11 +252,13 @@ def _are_categories(shares: Array) -> bool:
     return bool(shares[:32].sum() >= 0.95 or shares[:8].sum() >= 0.75)
 
 
-def _category_bins(before: Array, after: Array, most: int) -> tuple[list[str], Array, Array]:
+def _category_bins(
+    keys: Array, before: Array, after: Array, most: int
+) -> tuple[list[str], Array, Array]:
     """The commonest values, in their earlier order, and one bin for the rest."""
     chosen = np.argsort(-(before + after), kind="stable")[: 2 * most]
     chosen = chosen[np.argsort(-before[chosen], kind="stable")]
-    labels = [f"value {n + 1}" if before[key] else "new value" for n, key in enumerate(chosen)]
+    labels = map(token_label, keys[chosen].tolist())
     return [*labels, "others"], _with_rest(before[chosen]), _with_rest(after[chosen])
 
 

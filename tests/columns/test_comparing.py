@@ -48,6 +48,7 @@ CASES = [
     (["a", "", "1.0", None], ["a", None, "1", None], "=xx="),
     (["a", "b"], [b"a", b"\xff"], "=x"),
     (pa.array(["a", "b"]).dictionary_encode(), pa.array(["a", "c"], pa.large_string()), "=x"),
+    (pa.array(["a", "b"]).dictionary_encode(), pa.array(["a", "c"]).dictionary_encode(), "=x"),
     (["7", " 7.0", "7.5", "", "x", "9007199254740993"], [7, 7, 7, 0, 0, 2**53], "==xxxx"),
     (["0.1", "nan", "-0", "1e39"], array([0.1, NAN, 0, np.inf], "float32"), "==xx"),
     (["16777217", "16777216", "123456790.0"], array([2**24, 2**24, 123456792], "float32"), "x=="),

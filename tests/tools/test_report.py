@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import tensorfmt
 from tensorfmt.tools.report import write_report
 from tests.browser import open_page
+from tests.nights import build, write_day
 from tests.projects import NAMED_TABLE
 
 HOSTILE = "<img src=x onerror=document.title='run'>"
@@ -45,7 +48,7 @@ def test_the_page_holds_the_figures_and_spares_other_files(report, project):
         assert f"<dt>{fact}</dt><dd>{value}</dd>" in page
     assert HOSTILE not in page
     assert write_report(project.out, report) == report
-    with pytest.raises(tensorfmt.UsageError, match="--overwrite"):
+    with pytest.raises(tensorfmt.UsageError, match="overwrite=True"):
         write_report(project.out, project.spec)
 
 
@@ -59,3 +62,19 @@ def test_in_a_browser_it_stands_alone_and_text_stays_text(report):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert requests == [f"file://{report}"]
+
+
+def test_the_page_draws_the_changes_since_the_version_before(tmp_path):
+    write_day(tmp_path, 0)
+    first = build(tmp_path)
+    assert (
+        "<h2>Changes" not in Path(write_report(tmp_path / "out", tmp_path / "a.html")).read_text()
+    )
+    write_day(tmp_path, 1, scale=100, users=range(2, 9))
+    build(tmp_path)
+    page = Path(write_report(tmp_path / "out", tmp_path / "a.html")).read_text()
+    for text in (first.version, "day-1.csv", "5 -&gt; 9 tokens", "<th>price<th>", "&lt;b&gt;8<td>"):
+        assert text in page.partition("<h2>Splits")[0]
+    next((tmp_path / "out" / first.version / "summaries").iterdir()).unlink()
+    page = Path(write_report(tmp_path / "out", tmp_path / "a.html")).read_text()
+    assert "cannot be compared" in page and "<h2>Fields" in page

@@ -28,9 +28,8 @@ def summarize(spec, path, block_rows=1 << 20):
     for block in source.open(storage.Input(file)).pick(source.picks):
         missing.update({name: len(rows) for name, rows in block.filled.items()})
         for start in range(0, len(block.batch), block_rows):
-            read = {
-                plan.name: block.batch[plan.name][start:][:block_rows] for plan in recipe.fields
-            }
+            batch = block.batch.slice(start, block_rows)
+            read = dict(zip(batch.schema.names, batch.columns, strict=True))
             stored = {
                 p.name: run_field(p, recipe.context(p, read), states)[0] for p in recipe.fields
             }
@@ -81,6 +80,10 @@ KINDS = {
     "list items": ({}, lambda rng, rows, bad: lists(rng, rows, scale=100 if bad else 1)),
     "categories": ({}, lambda rng, rows, bad: words(rng, rows, "W" if bad else "w")),
     "fifty states": ({}, lambda rng, rows, bad: words(rng, rows, "W" if bad else "w", 50)),
+    "ids spelled anew": (
+        {"transform": {"hash": 1000}},
+        lambda rng, rows, bad: [f"{'wW'[bad]}{n % 1000}" for n in rng.zipf(1.3, rows)],
+    ),
     "one id for all": (
         {"transform": {"hash": 1000}},
         lambda rng, rows, bad: words(rng, rows, count=2 if bad else 10**6),

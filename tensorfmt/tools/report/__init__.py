@@ -9,6 +9,7 @@ from rich.filesize import decimal
 
 from tensorfmt import storage
 from tensorfmt.tools.report import charts
+from tensorfmt.tools.report.changes import changes_since_previous
 from tensorfmt.tools.report.figures import describe_fields, draw_sample
 from tensorfmt.versions.manifest import Version, open_version, read_entry
 
@@ -24,7 +25,7 @@ def _rejected(version: Version) -> list[dict[str, object]]:
 def write_report(
     dataset: storage.Location, output: storage.Location, overwrite: bool = False
 ) -> str:
-    """Write the page, and return its URL. An earlier report is replaced without asking."""
+    """Write the page and return its URL. An earlier report is replaced without ``overwrite``."""
     url, version = storage.normalize(output), open_version(dataset)
     template = (Path(__file__).parent / "page.html").read_text(encoding="utf-8")
     signature = template.partition("<title>")[0].encode()
@@ -38,6 +39,7 @@ def write_report(
         manifest=manifest,
         sampled=sum(map(len, sample.values())),
         fields=describe_fields(version, sample),
+        since=changes_since_previous(version),
         shards=charts.shard_sizes(manifest),
         rejected=_rejected(version),
         shown=SHOWN_ROWS,

@@ -15,7 +15,7 @@ from tensorfmt.versions.manifest import Manifest
 BINS = 48
 THUMBNAIL_SIDE = 128
 _INK, _FAINT = "#3565b0", "#7b8494"
-_DRAWABLE = 1e300  # beyond it, an axis's span overflows
+_LARGEST_DRAWN = 1e300  # beyond it, an axis's span overflows
 
 
 def _data_url(content: io.BytesIO, kind: str) -> str:
@@ -30,7 +30,7 @@ def _axes() -> Axes:
     return axes
 
 
-def _drawn(axes: Axes) -> str:
+def _as_svg(axes: Axes) -> str:
     content = io.BytesIO()
     assert isinstance(axes.figure, Figure)
     axes.figure.savefig(content, format="svg", transparent=True, metadata={"Date": None})
@@ -38,7 +38,7 @@ def _drawn(axes: Axes) -> str:
 
 
 def histogram(values: Array) -> str:
-    values = np.clip(values.astype(np.float64), -_DRAWABLE, _DRAWABLE)
+    values = np.clip(values.astype(np.float64), -_LARGEST_DRAWN, _LARGEST_DRAWN)
     low, high, axes = values.min(), values.max(), _axes()
     if (values % 1 == 0).all() and max(-low, high) < 2**40:
         step = (high - low) // BINS + 1  # whole numbers go evenly into bins
@@ -53,7 +53,7 @@ def histogram(values: Array) -> str:
         axes.set_yscale("log")
         axes.set_ylim(bottom=0.5)
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-    return _drawn(axes)
+    return _as_svg(axes)
 
 
 def shard_sizes(manifest: Manifest) -> str:
@@ -66,7 +66,7 @@ def shard_sizes(manifest: Manifest) -> str:
     axes.set_xlim(-0.6, max(passed, 8) - 0.4)
     axes.set_xticks([])
     axes.yaxis.set_major_formatter(EngFormatter("B", sep=""))
-    return _drawn(axes)
+    return _as_svg(axes)
 
 
 def thumbnails(images: Array) -> list[str]:

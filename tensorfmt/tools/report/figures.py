@@ -15,9 +15,10 @@ from tensorfmt.reading.dataset import Dataset
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.transforms.ids import Classes
 from tensorfmt.spec.transforms.vocabulary import FIRST_TOKEN_ID, UNKNOWN_ID, Vocab
+from tensorfmt.tools.diff.changes import read_tokens
 from tensorfmt.tools.inspection import brief
 from tensorfmt.tools.report import charts
-from tensorfmt.versions.manifest import Version, read_entry
+from tensorfmt.versions.manifest import Version
 
 SAMPLE_BYTES = 64 << 20
 SHOWN_FIELDS = 100
@@ -62,13 +63,13 @@ def describe_fields(version: Version, sample: Sample) -> list[FieldFigures]:
         slot = entry.get("slot", "") + (f", dim {entry['dim']:,}" if "dim" in entry else "")
         described.append(figures := FieldFigures(plan.name, describe(type_), slot))
         if len(described) <= SHOWN_FIELDS:
-            _fill(
+            _add_figures(
                 figures, plan, version, {name: batch[plan.name] for name, batch in sample.items()}
             )
     return described
 
 
-def _fill(
+def _add_figures(
     figures: FieldFigures, plan: FieldPlan, version: Version, by_split: Mapping[str, pa.Array]
 ) -> None:
     manifest, whole = version.manifest, pa.concat_arrays(list(by_split.values()))
@@ -105,7 +106,7 @@ def _fill(
     scalar = not (nesting.levels or nesting.shape) and values.dtype.kind in "biu"
     if scalar and (is_id or len(np.unique(values)) <= SHOWN_CLASSES):
         figures.pictures.pop("Values", None)
-        figures.balance = _balance(values, by_split, _class_names(plan, version))
+        figures.balance = _balance(values, by_split, class_names(plan, version))
     elif not (is_id or nesting.levels) and (shape := _image_shape(nesting.shape, values)):
         images = values.reshape(-1, *shape)
         chosen = np.linspace(0, len(images) - 1, min(THUMBNAILS, len(images))).astype(int)
@@ -133,13 +134,13 @@ def _describe_numbers(figures: FieldFigures, values: Array, is_id: bool) -> None
     figures.pictures["Values"] = charts.histogram(finite)
 
 
-def _class_names(plan: FieldPlan, version: Version) -> Mapping[int, str]:
+def class_names(plan: FieldPlan, version: Version) -> Mapping[int, str]:
+    """What each id stands for, if the field's last step is ``classes`` or ``vocab``."""
     last = plan.steps[-1] if plan.steps else None
     if isinstance(last, Classes):
         return dict(enumerate(map(str, last.names)))
     if isinstance(last, Vocab):
-        entry = version.manifest.fitted[last.state_name(plan.name, len(plan.steps) - 1)]
-        tokens = pa.ipc.open_file(read_entry(version.url, entry)).read_all()["token"][:10_000]
+        tokens = read_tokens(version, last.state_name(plan.name, len(plan.steps) - 1))[:10_000]
         texts = (token.decode(errors="replace") for token in tokens.to_pylist())
         return {UNKNOWN_ID: "unknown"} | dict(enumerate(texts, FIRST_TOKEN_ID))
     return {}
@@ -148,6 +149,7 @@ def _class_names(plan: FieldPlan, version: Version) -> Mapping[int, str]:
 def _balance(
     values: Array, by_split: Mapping[str, pa.Array], names: Mapping[int, str]
 ) -> list[tuple[str, list[float]]]:
+    """The commonest classes, each with its share of every split."""
     classes, counts = np.unique(values, return_counts=True)
     commonest = np.sort(classes[np.argsort(-counts, kind="stable")[:SHOWN_CLASSES]]).tolist()
     splits = [columns.to_numpy(column.drop_null()) for column in by_split.values()]

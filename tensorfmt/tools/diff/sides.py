@@ -1,0 +1,76 @@
+"""The files on each side of a comparison, with the format and options that they are read in."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tensorfmt import storage
+from tensorfmt.columns.comparing import Side
+from tensorfmt.errors import UsageError, suggest
+from tensorfmt.formats import registry
+from tensorfmt.formats.choosing import Cast, Choice
+from tensorfmt.formats.comparing import side_of
+from tensorfmt.formats.opening import NamedFile
+from tensorfmt.formats.sources import SourceFiles, Sources, listed, named_files
+from tensorfmt.parallel import cores, map_ahead
+from tensorfmt.versions.manifest import Version
+
+
+class Files(NamedTuple):
+    files: Sequence[NamedFile]
+    format: str | None
+    options: Mapping[str, Any]
+    are_shards: bool = False  # of a dataset, which need no options
+
+    @classmethod
+    def find(cls, src: Sources, format: str | None, options: Mapping[str, Any] | None) -> "Files":
+        return cls(named_files(src), format, options or {})
+
+    @classmethod
+    def of_split(cls, version: Version, split: str) -> "Files":
+        splits = version.manifest.splits
+        if split not in splits:
+            cause = f"there is no split {split!r}"
+            raise UsageError(cause, path=version.url, remedy=suggest(split, splits))
+        urls = map(version.url_of, splits[split].records)
+        shards = map_ahead(storage.stat, urls, storage.requests_at_once(version.url))
+        return cls([(shard, "") for shard in shards], "recordio", {}, are_shards=True)
+
+    def format_name(self) -> str:
+        return self.format or registry.name_for(self.files[0][0].url, "source_format")
+
+    def takes(self, option: str) -> bool:
+        options = registry.load(self.format_name()).read_options
+        return not self.are_shards and option in options.model_fields
+
+    def open(self, columns: Sequence[str | int] | None, cast: Cast) -> Side:
+        parameters = ("source_format", "read")
+        source = SourceFiles(self.files, self.format, self.options, cores(), parameters)
+        # Read as for an Arrow file, which takes every type, so that no value is adapted first.
+        rows = source.joined(Choice(listed(columns), cast, registry.load("arrow"))).rows
+        if not registry.load(source.name).text_cells:
+            return side_of(rows)
+        return side_of(rows, gaps=("", *getattr(source.opener.options, "missing_values", ())))
+
+
+def share_options(
+    first: Files, second: Files, format: str | None, options: Mapping[str, Any]
+) -> list[Files]:
+    """Give a format to the sides whose names leave theirs open, and options to those that fit."""
+    sides = [first, second]
+    undecided = [n for n, side in enumerate(sides) if not side.format]
+    candidates = {n: registry.candidates(sides[n].files[0][0].url) for n in undecided}
+    fitting = [n for n in undecided if len(candidates[n]) != 1 or format in candidates[n]]
+    for n in fitting or undecided:
+        sides[n] = sides[n]._replace(format=format)
+    for key in options:
+        if not any(side.takes(key) for side in sides):
+            formats = [registry.load(side.format_name()) for side in sides if not side.are_shards]
+            known = [name for each in formats for name in each.read_options.model_fields]
+            remedy = suggest(key, dict.fromkeys(known)) if known else "Leave it out"
+            raise UsageError(f"neither side's format has the option {key!r}", remedy=remedy)
+    return [
+        side._replace(
+            options={k: v for k, v in options.items() if side.takes(k)} | {**side.options}
+        )
+        for side in sides
+    ]
