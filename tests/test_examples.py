@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 import tensorfmt
-from tensorfmt.flows import build_dataset
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 ROWS = {
@@ -28,11 +27,9 @@ def examples(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "name", [spec.parent.name for spec in sorted(EXAMPLES.glob("*/dataset.toml"))]
-)
-def test_each_example_builds(examples, prefect, name):
-    summary = build_dataset(examples / name / "dataset.toml")
+@pytest.mark.parametrize("name", ROWS)
+def test_each_example_builds(examples, name):
+    summary = tensorfmt.build(examples / name / "dataset.toml")
     assert summary.rows + summary.rejected == ROWS[name]
     assert bool(summary.rejected) == (name == "reviews")
     assert tensorfmt.open_dataset(summary.output).batch_files

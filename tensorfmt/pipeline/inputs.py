@@ -78,6 +78,9 @@ class Listing:
 
     def _matches(self, source: Source, number: int, period: str) -> Iterator[InputFile]:
         template, folder = source.paths[number], self._loaded.folder
+        if url := self._loaded.memory.urls.get(template):
+            yield InputFile(storage.stat(url), template, "data", 0, number, ())
+            return
         pattern = fill_period(template, period) if period else template
         whole = storage.normalize(pattern, folder)
         # Inputs may lie in the output folder, if the pattern itself leads there.

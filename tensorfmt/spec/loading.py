@@ -12,6 +12,7 @@ from tensorfmt import storage
 from tensorfmt.errors import Error, NotFoundError, UsageError
 from tensorfmt.limits import MAX_SPEC_BYTES
 from tensorfmt.spec.field import Field
+from tensorfmt.spec.memory_sources import MemorySources
 from tensorfmt.spec.model import Spec
 from tensorfmt.spec.source import Source
 from tensorfmt.spec.transforms.vocabulary import Vocab
@@ -36,6 +37,7 @@ class LoadedSpec:
     variables: Mapping[str, str]  # those that chose the inputs
     date: str | None  # the day or hour that it is for, if {date} chose the inputs
     periods: Sequence[str]  # the window's days or hours, oldest first
+    memory: MemorySources
 
 
 def read_toml(url: str) -> dict[str, Any]:
@@ -153,7 +155,8 @@ def load_spec(
     else:
         url = storage.normalize(fill(os.fspath(given), variables))
         given, folder = read_toml(url), storage.parent(url)
-    spec = check_spec(given, url)
+    memory = MemorySources()
+    spec = check_spec(memory.replaced_in(given), url)
     try:
         if output is not None:
             output = storage.normalize(fill(os.fspath(output), variables))
@@ -179,4 +182,4 @@ def load_spec(
         wrong.path = url
         raise
     used = {name: variables[name] for name in sorted(filler.used)}
-    return LoadedSpec(spec, url, folder, output, used, date, periods)
+    return LoadedSpec(spec, url, folder, output, used, date, periods, memory)

@@ -69,7 +69,7 @@ def _sweep(layout: Layout, kept: set[str]) -> None:
         if folder == "done":
             record = json.loads(Ledger(layout).load(f"done/{name}") or "{}")
             return not any(version in kept for version, *_ in record.get("homes", ()))
-        return folder in ("staging", "unfinished", "data")
+        return folder in ("staging", "unfinished")
 
     useless = map_ahead(is_useless, urls, storage.requests_at_once(layout.root))
     storage.remove_files(
