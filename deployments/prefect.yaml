@@ -13,6 +13,8 @@ deployments:
     entrypoint: tensorfmt.flows.build.build_dataset
     parameters:
       spec: s3://my-bucket/specs/dataset.toml
+      timezone: UTC # in which {date} is counted; keep it equal to the schedule's
+      workers: null # one for each core that the container may use
     schedules: [{ cron: "0 2 * * *", timezone: UTC, slug: nightly }]
     concurrency_limit: { limit: 1, collision_strategy: ENQUEUE }
     work_pool: *pool

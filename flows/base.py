@@ -1,17 +1,28 @@
-"""What the three flows share."""
+"""What the flows share: a server, a name, a day, and a way to be cancelled."""
 
 import datetime
+import functools
+import inspect
+import sys
+import zoneinfo
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
+import httpx
 from prefect import Flow
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
+from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from tensorfmt import storage
+from tensorfmt.errors import Error, UsageError
+from tensorfmt.flows.alerts import run_failure_command
 from tensorfmt.flows.server import server
-from tensorfmt.parallel import cores
+from tensorfmt.pipeline.runner import cancellation_check
 from tensorfmt.spec.loading import check_spec
+from tensorfmt.spec.variables import fill
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,6 +49,7 @@ def refuse_credentials(parameters: Mapping[str, Any]) -> None:
     """Prefect stores parameters as clear text before the flow has looked at them."""
     if isinstance(parameters.get("spec"), Mapping):
         check_spec(parameters["spec"])
+    storage.check_stores(parameters.get("stores"))
     pending = list(parameters.values())
     while pending:
         value = pending.pop()
@@ -47,12 +59,81 @@ def refuse_credentials(parameters: Mapping[str, Any]) -> None:
             storage.normalize(value)
 
 
-def data_flow(function: Callable[P, R]) -> DataFlow[P, R]:
-    runner: Any = ThreadPoolTaskRunner(max_workers=cores())
-    return DataFlow(function, task_runner=runner, persist_result=False)
+class _CancelAsked(Exception):
+    """Unwinds a flow that someone has cancelled."""
 
 
-def with_date(variables: Mapping[str, str] | None) -> dict[str, str]:
-    """``{date}`` is the day in UTC for which the run was scheduled, so backfills work."""
-    scheduled = flow_run.scheduled_start_time.astimezone(datetime.UTC)
-    return {"date": scheduled.date().isoformat(), **(variables or {})}
+def _cancellable(function: Callable[P, R]) -> Callable[P, R]:
+    """Prefect stops only the runs that a worker started, so a run also watches its own state."""
+
+    @functools.wraps(function)
+    def run(*args: P.args, **options: P.kwargs) -> Any:
+        context, check_outer_flow = FlowRunContext.get(), cancellation_check.get()
+        assert context and context.flow_run
+        client, run_id = context.client, context.flow_run.id
+
+        def check() -> None:
+            check_outer_flow()
+            with suppress(httpx.HTTPError):  # a server that is restarting need not stop the work
+                state: Any = client.read_flow_run(run_id).state  # type: ignore[union-attr]
+                if state.is_cancelling() or state.is_cancelled():
+                    raise _CancelAsked("the run was cancelled")
+
+        token = cancellation_check.set(check)
+        try:
+            return function(*args, **options)
+        except _CancelAsked:
+            return Cancelled(message="Cancelled. Finished work is kept for the next run.")
+        finally:
+            cancellation_check.reset(token)
+
+    return run
+
+
+def short_name(url: str) -> str:
+    """The last two names of a path, since the last alone is often just ``out``."""
+    return "/".join(url.rstrip("/").split("/")[-2:]).lstrip("/")
+
+
+def _first_path_and_day(parameters: dict[str, Any]) -> str:
+    variables = with_date(parameters["variables"], parameters.get("timezone", "UTC"))
+    url = storage.normalize(fill(str(next(iter(parameters.values()))), variables))
+    return f"{short_name(url)} {variables['date']}"
+
+
+def data_flow(
+    function: Callable[P, R], run_name: Callable[[dict[str, Any]], str] = _first_path_and_day
+) -> DataFlow[P, R]:
+    """``run_name`` names a run from its parameters."""
+
+    def name() -> str:
+        given = inspect.signature(function).bind(**flow_run.parameters)
+        given.apply_defaults()
+        with suppress(Error), storage.using(given.arguments.get("stores")):
+            return run_name(given.arguments)
+        return f"{function.__name__} {scheduled_time():%Y-%m-%d}"  # the flow says what is wrong
+
+    threads: Any = ThreadPoolTaskRunner(max_workers=sys.maxsize)  # `PrefectRunner` limits them
+    return DataFlow(
+        _cancellable(function),
+        flow_run_name=name,
+        task_runner=threads,
+        persist_result=False,
+        on_failure=[run_failure_command],
+        on_crashed=[run_failure_command],
+    )
+
+
+def scheduled_time(timezone: str = "UTC") -> datetime.datetime:
+    """When the run was due, rather than when it began: a late run still builds its own day."""
+    try:
+        zone = zoneinfo.ZoneInfo(timezone)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
+        remedy = "Name one such as UTC or Europe/Paris"
+        raise UsageError(f"{timezone!r} is not a time zone", remedy=remedy) from None
+    due: datetime.datetime = flow_run.scheduled_start_time
+    return due.astimezone(zone)
+
+
+def with_date(variables: Mapping[str, str] | None, timezone: str = "UTC") -> dict[str, str]:
+    return {"date": scheduled_time(timezone).date().isoformat(), **(variables or {})}

@@ -1,7 +1,7 @@
 """Turn tensor dumps and tables into exact, training-ready datasets."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tensorfmt.errors import (
     CheckError,
@@ -15,17 +15,22 @@ from tensorfmt.errors import (
 )
 
 if TYPE_CHECKING:
-    from tensorfmt import recordio, slots
-    from tensorfmt.formats.convert import convert
+    from tensorfmt import formats, recordio, slots
     from tensorfmt.formats.tensors.files import read_tensor, write_tensor
     from tensorfmt.pipeline.direct import build
-    from tensorfmt.reading.dataset import open_dataset
+    from tensorfmt.reading.dataset import Dataset, open_dataset
     from tensorfmt.reading.serving import open_transforms
+    from tensorfmt.tools.converting import convert
+    from tensorfmt.tools.diff import diff
+    from tensorfmt.versions.copying import copy
 
 # Imported on first use, so that the command starts without NumPy, Arrow or Numba.
 _HOMES = {
+    "Dataset": "reading.dataset",
     "build": "pipeline.direct",
-    "convert": "formats.convert",
+    "convert": "tools.converting",
+    "copy": "versions.copying",
+    "diff": "tools.diff",
     "open_dataset": "reading.dataset",
     "open_transforms": "reading.serving",
     "read_tensor": "formats.tensors.files",
@@ -36,6 +41,7 @@ __all__ = [
     "CheckError",
     "DamagedError",
     "DataError",
+    "Dataset",
     "Error",
     "NotFoundError",
     "StorageError",
@@ -43,6 +49,9 @@ __all__ = [
     "UsageError",
     "build",
     "convert",
+    "copy",
+    "diff",
+    "formats",
     "open_dataset",
     "open_transforms",
     "read_tensor",
@@ -52,9 +61,15 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"tensorfmt.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"tensorfmt.{name}")
-    raise AttributeError(f"module 'tensorfmt' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return sorted([*__all__, "flows", "tasks"])
+
+
+if not TYPE_CHECKING:  # or editors would accept any name
+
+    def __getattr__(name):
+        if name in _HOMES:
+            return getattr(import_module(f"tensorfmt.{_HOMES[name]}"), name)
+        if name in __dir__():
+            return import_module(f"tensorfmt.{name}")
+        raise AttributeError(f"module 'tensorfmt' has no attribute {name!r}")

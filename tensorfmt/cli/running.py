@@ -1,85 +1,153 @@
-"""Runs the build flow for a person at a terminal."""
+"""Runs long work for a person at a terminal: as a Prefect flow, or in this process."""
 
 import gc
+import logging
 import os
-import signal
 import socket
 import sys
-import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from tensorfmt import storage
 from tensorfmt.cli.output import say
-from tensorfmt.digests import key_of
+from tensorfmt.cli.stopping import prompt_stop
 from tensorfmt.errors import Error, UsageError
-from tensorfmt.flows.server import configured_url, server
-from tensorfmt.parallel import cores
-from tensorfmt.pipeline import stages
-from tensorfmt.pipeline.options import BuildOptions, load_for
-from tensorfmt.pipeline.runner import Runner
-from tensorfmt.pipeline.summary import Summary
-from tensorfmt.spec.loading import load_spec
-
-GRACE_SECONDS = 4
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+from tensorfmt.flows.server import Launch, configured_url, launched, server
+from tensorfmt.pipeline.runner import Progress, Runner
 
 
-@contextmanager
-def _prompt_stop() -> Iterator[None]:
-    """Ctrl-C and SIGTERM unwind the run; if something holds it up, the process ends anyway."""
-    heard, told = socket.socketpair()
-    told.setblocking(False)
+class _SayWarnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING and not hasattr(record, "said"):
+            record.said = True  # the flow's log repeats what the command logged before it
+            say(record.getMessage())
 
-    def watch() -> None:
-        while (number := heard.recv(1)[0]) not in _STOPS:
-            pass
-        time.sleep(GRACE_SECONDS)
-        os._exit(128 + number)
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    signal.set_wakeup_fd(told.detach())  # seen even while Prefect has its own handler in place
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    except KeyboardInterrupt:
-        say("Stopped. Finished units are kept for the next build.")
-        sys.exit(128 + signal.SIGINT)
+_WARNINGS = _SayWarnings()
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def _progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda doing, ended, total: None
+        return
     from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True)
     parts = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
-    quiet = {"transient": True, "disable": not console.is_terminal, "refresh_per_second": 4}
-    with progress.Progress("{task.description}", *parts, console=console, **quiet) as bar:  # type: ignore[arg-type]
+    with progress.Progress(
+        "{task.description}",
+        *parts,
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+    ) as bar:
         task = bar.add_task("Starting", total=None)
         yield lambda doing, ended, total: bar.update(
             task, description=doing, completed=ended, total=total + 1
         )
 
 
-def _task_runner(workers: int | None, dask: str | None) -> Any:
-    from prefect.task_runners import ThreadPoolTaskRunner
-
-    if dask is None:
-        return ThreadPoolTaskRunner(max_workers=workers or cores())
-    from prefect_dask.task_runners import DaskTaskRunner
-
-    return DaskTaskRunner(address=dask)
+@contextmanager
+def _at_terminal() -> Iterator[Progress]:
+    logging.getLogger("tensorfmt").addHandler(_WARNINGS)
+    with prompt_stop(), _progress_bar() as show:
+        yield show
 
 
-def _check_cluster(address: str) -> None:
+@contextmanager
+def importing() -> Iterator[None]:
+    """Collecting garbage frees nothing during imports, and later would walk all their classes."""
+    gc.disable()
     try:
-        import_module("prefect_dask")
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@contextmanager
+def direct_runner(workers: int | None, dask: str | None = None) -> Iterator[Runner]:
+    """For ``--no-prefect``."""
+    if dask:
+        raise UsageError("Dask is reached through Prefect", remedy="Drop --dask or --no-prefect")
+    with _at_terminal() as show:
+        yield Runner(workers, show)
+
+
+class Session:
+    """Runs one flow. The embedded server, if one is needed, has been starting since this began."""
+
+    def __init__(self, launch: Launch | None, show: Progress) -> None:
+        self._launch, self._show = launch, show
+
+    def has_own_server(self) -> bool:
+        """Whether the user has configured a server."""
+        return not (self._launch and self._launch.is_needed())
+
+    def load(self, name: str) -> Any:
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+        with importing():
+            import_module("prefect.flow_engine")  # now, while a server may still be starting
+            import_module("prefect.task_engine")
+            return getattr(import_module("tensorfmt.flows"), name)
+
+    def run(self, flow: Callable[..., Any], parameters: Mapping[str, Any], dask: str | None) -> Any:
+        from tensorfmt.flows.runner import listener
+
+        if dask:
+            flow = flow.with_options(task_runner=_cluster_at(dask))  # type: ignore[attr-defined]
+        listener.set(self._show)
+        with server(self._launch), explained_prefect_failures():
+            return flow(**parameters)
+
+
+@contextmanager
+def session() -> Iterator[Session]:
+    # A profile or a file may name a server too. The new process finds that out, and then ends.
+    starting = nullcontext() if os.environ.get("PREFECT_API_URL") else launched()
+    with _at_terminal() as show, starting as launch:
+        yield Session(launch, show)
+
+
+def run_flow(
+    name: str, parameters: Mapping[str, Any], workers: int | None, dask: str | None
+) -> Any:
+    """The result of the flow of this name in ``tensorfmt.flows``."""
+    with session() as prefect:
+        return prefect.run(prefect.load(name), {**parameters, "workers": workers}, dask)
+
+
+@contextmanager
+def explained_prefect_failures() -> Iterator[None]:
+    import httpx
+    from prefect.exceptions import CancelledRun
+
+    try:
+        yield
+    except CancelledRun:
+        cause = "the run was cancelled in Prefect"
+        raise Error(cause, remedy="Run the command again to go on where it stopped") from None
+    except (httpx.HTTPError, RuntimeError) as failure:
+        reason = failure.__cause__ if isinstance(failure, RuntimeError) else failure
+        if not isinstance(reason, httpx.HTTPError):
+            raise
+        cause, remedy = "does not answer", "Start it"
+        if isinstance(reason, httpx.HTTPStatusError):
+            cause = f"answers {reason.response.status_code} {reason.response.reason_phrase}"
+            refused = reason.response.status_code in (401, 403)
+            remedy = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY" if refused else "Try later"
+        raise Error(
+            f"the Prefect server at {reason.request.url.netloc.decode()} {cause}",
+            remedy=f"{remedy}, or unset PREFECT_API_URL to use an embedded one",
+        ) from None
+
+
+def _cluster_at(address: str) -> Any:
+    try:
+        from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         remedy = "Install the extra: pip install '.[dask]'"
         raise UsageError("Dask support is not installed", remedy=remedy) from None
@@ -92,86 +160,4 @@ def _check_cluster(address: str) -> None:
     except (OSError, ValueError) as failure:
         cause = f"no Dask scheduler answers: {failure}"
         raise Error(cause, path=address, remedy="Check the address") from None
-
-
-def _check_server() -> None:
-    from prefect.client.orchestration import get_client
-
-    with get_client(sync_client=True) as client:
-        if client.api_healthcheck():
-            host = urlsplit(str(client.api_url)).netloc.rpartition("@")[2]
-            remedy = "Start it, or unset PREFECT_API_URL to use an embedded one"
-            raise Error(f"the Prefect server at {host} does not answer", remedy=remedy)
-
-
-def run_build(
-    spec: str,
-    output: str | None,
-    variables: dict[str, str],
-    options: BuildOptions,
-    workers: int | None,
-    dask: str | None,
-    no_prefect: bool,
-) -> Summary:
-    loaded = load_for(spec, output, variables, options)
-    if no_prefect:
-        with _prompt_stop(), _progress_bar() as show:
-            return stages.run_build(loaded, Runner(workers, show), options)
-    if isinstance(draft := stages.prepare(loaded, options), Summary):
-        return draft
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-
-    def prepare() -> None:
-        import_module("tensorfmt.flows.build")
-        gc.freeze()  # or each collection walks all of Prefect's classes, holding the GIL
-
-    with _prompt_stop(), _progress_bar() as show:
-        if dask:
-            _check_cluster(dask)
-        if configured_url():
-            _check_server()
-        with server(meanwhile=prepare):
-            from tensorfmt.flows import build_dataset
-            from tensorfmt.flows.stages import listener
-
-            listener.set(show)
-            flow = build_dataset.with_options(task_runner=_task_runner(workers, dask))
-            summary: Summary = flow(spec, output, variables, options.force, options.verify)
-            return summary
-
-
-def run_schedule(
-    spec: str,
-    output: str | None,
-    variables: dict[str, str],
-    cron: str,
-    timezone: str,
-    name: str | None,
-) -> None:
-    from prefect.client.schemas.schedules import CronSchedule
-    from prefect.types.entrypoint import EntrypointType
-
-    loaded = load_spec(spec, output, variables)
-    spec, output = storage.normalize(spec), output and storage.normalize(output)
-    try:
-        schedule = CronSchedule(cron=cron, timezone=timezone)
-    except ValueError:
-        remedy = "Give five fields, such as '0 2 * * *', and a zone such as Europe/Paris"
-        raise UsageError(f"{cron!r} in {timezone!r} is not a schedule", remedy=remedy) from None
-    if name and set(name) & set("/%&<>"):
-        raise UsageError(f"{name!r} cannot name a deployment", remedy="Leave out / % & < and >")
-    folder = os.path.basename(loaded.folder)
-    name = name or f"{''.join(filter(str.isalnum, folder))}-{key_of(spec, output, variables)[:6]}"
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    if configured_url():
-        _check_server()
-    with server(schedules=True):
-        from tensorfmt.flows import build_dataset
-
-        build_dataset.serve(
-            name,
-            schedules=[schedule],
-            parameters={"spec": spec, "output": output, "variables": variables},
-            global_limit=1,
-            entrypoint_type=EntrypointType.MODULE_PATH,
-        )
+    return DaskTaskRunner(address=address)

@@ -4,11 +4,12 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
-from tensorfmt.errors import UsageError
+from tensorfmt.errors import TransientError, UsageError
 from tensorfmt.parallel import cores
 
 C = TypeVar("C")
@@ -19,6 +20,7 @@ R = TypeVar("R")
 Progress = Callable[[str, int, int], None]
 
 CHECK_SECONDS = 2.0
+RETRY_DELAYS = [1.0, 5.0]  # after the retries that the storage makes for each request
 
 # Raises if someone has cancelled the run. A scheduler that can tell sets it.
 cancellation_check: ContextVar[Callable[[], None]] = ContextVar("check", default=lambda: None)
@@ -34,6 +36,15 @@ def pause(seconds: float) -> None:
     while (left := end - time.monotonic()) > 0:
         time.sleep(min(left, CHECK_SECONDS))
         require_not_cancelled()
+
+
+def retrying(stage: Callable[..., R], *arguments: Any) -> R:
+    """Call a stage, and again after a storage failure that may pass."""
+    for delay in RETRY_DELAYS:
+        with suppress(TransientError):
+            return stage(*arguments)
+        pause(delay)
+    return stage(*arguments)
 
 
 class Pending(Protocol):
@@ -55,11 +66,11 @@ class Runner:
 
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         """Run one stage in this process."""
-        return stage(*arguments)
+        return retrying(stage, *arguments)
 
     def submit(self, stage: Callable[[C, T], R], context: C, item: T, after: Any) -> Pending:
         """Start one call. ``after`` is the finished call whose result ``item`` is, or None."""
-        future = self._pool.submit(copy_context().run, stage, context, item)
+        future = self._pool.submit(copy_context().run, retrying, stage, context, item)
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
         return future

@@ -58,7 +58,7 @@ def test_a_datasets_life(run, project):
         "7",
     ]
     assert run("inspect out/*/train/batches/* --json")["rows"] == 2
-    assert run("validate out --json") == {"valid": True, "files": 3, "rows": 2, "problems": []}
+    assert run("validate out --json") == {"valid": True, "files": 4, "rows": 2, "problems": []}
     assert run("convert out x.npy --column x --json")["rows"] == 2
     project.write("b.csv", "1,1,1\n")
     assert "new inputs: b.csv" in run("plan dataset.toml")

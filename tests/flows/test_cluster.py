@@ -13,7 +13,7 @@ from tests.loopback import free_port
 from tests.projects import COMMAND, TABLE, X_AND_Y, tensorfmt_command
 from tests.servers import BIN, serving, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("prefect")]
 SPEC = (
     TABLE
     + X_AND_Y.replace('"dense"', '"dense"\ntransform = ["standardize"]')

@@ -1,45 +1,15 @@
-"""The conversion and audit flows, and what reaches Prefect."""
+"""The flows, called from Python."""
+
+import datetime
 
 import httpx
-import numpy as np
 import pytest
 
 import tensorfmt
-from tensorfmt.flows import build_dataset, convert_files, validate_dataset
-from tests.projects import TABLE, X_AND_Y, dump_text, numbers
+from tensorfmt.flows import backfill, build_dataset, convert_files, validate_dataset
+from tests.projects import TABLE, X_AND_Y
 
-
-def test_files_are_converted_once(project):
-    tensors = {name: numbers(5, seed=seed)[0] for seed, name in enumerate(["a", "b", "deep/c"])}
-    for name, tensor in tensors.items():
-        project.write(f"{name}.csv", dump_text(tensor))
-
-    def convert(**options):
-        counts = convert_files(project.folder, project.out, "npy", "rml-csv", **options)
-        return counts["converted"], counts["skipped"]
-
-    assert (convert(), convert()) == ((3, 0), (0, 3))
-    assert all(np.array_equal(np.load(project.out / f"{n}.npy"), t) for n, t in tensors.items())
-    project.write("a.csv", dump_text(tensors["b"]))
-    (project.out / "b.npy").unlink()
-    assert convert() == (2, 1)
-    assert np.array_equal(np.load(project.out / "a.npy"), np.load(project.out / "b.npy"))
-    assert convert(cast="float64") == (3, 0)
-
-    project.write("d.csv", dump_text(tensors["b"]))
-    mine = project.write("out/d.npy", "mine")
-    with pytest.raises(tensorfmt.UsageError, match="no conversion wrote it"):
-        convert()
-    assert mine.read_text() == "mine"
-    assert convert(overwrite=True)[0] > 0
-    assert np.array_equal(np.load(mine), tensors["b"])
-
-
-def test_two_sources_cannot_share_a_target(project):
-    project.write("a.csv", "4,1,1,7")
-    project.write("a.txt", "4,1,1,8")
-    with pytest.raises(tensorfmt.UsageError, match=r"would both become a\.npy"):
-        convert_files(project.folder, project.out, "npy", "rml-csv")
+pytestmark = pytest.mark.usefixtures("prefect")
 
 
 def test_the_audit_fails_its_run_on_damage(project):
@@ -60,6 +30,7 @@ def test_no_credential_reaches_prefect(project, prefect):
             build_dataset.with_options(name="renamed"),
             [{"output": "out", "source": [source | {"secret": "hunter2"}]}],
         ),
+        (validate_dataset, ["out", None, None, {"s3://bucket": {"secret": "hunter2"}}]),
         (convert_files, ["a", "s3://me:hunter2@bucket/out", "npy"]),
     ]:
         with pytest.raises(tensorfmt.UsageError) as caught:
@@ -71,19 +42,68 @@ def test_no_credential_reaches_prefect(project, prefect):
     )
 
 
-def test_a_users_file_is_safe_after_a_failure_or_an_edit(project):
-    def convert():
-        return convert_files(project.folder, project.folder, "npy", "rml-csv")
+def test_the_flow_gives_the_bytes_of_a_direct_build(project):
+    project.write_tables(files=3, rows=200)
+    fitted = X_AND_Y.replace('"dense"', '"dense"\ntransform = ["standardize"]')
+    project.set_spec(TABLE + fitted + '[shards]\nsize = "8KiB"\n[shuffle]\nseed = 1')
+    direct = tensorfmt.build(project.spec, project.folder.parent / "direct", workers=1)
+    summary = build_dataset(project.spec, workers=3)
+    assert vars(summary) | {"output": "", "seconds": 0} == vars(direct) | {
+        "output": "",
+        "seconds": 0,
+    }
 
-    project.write("a.csv", "4,1,1,7")
-    assert (convert()["converted"], convert()["skipped"]) == (1, 1)
-    project.write("b.csv", "4,1,1,oops")
-    with pytest.raises(tensorfmt.DataError):
-        convert_files(project.folder / "b.csv", project.out, "npy", "rml-csv")
-    project.write("b.csv", "4,1,1,8")
-    for name, cause in [("b", "no conversion wrote it"), ("a", "changed after its conversion")]:
-        convert_files(project.folder / "a.csv", project.out, "npy", "rml-csv")
-        mine = project.write(f"out/{name}.npy", "mine")
-        with pytest.raises(tensorfmt.UsageError, match=cause):
-            convert_files(project.folder / f"{name}.csv", project.out, "npy", "rml-csv")
-        assert mine.read_text() == "mine"
+
+@pytest.mark.parametrize(("zone", "day"), [("UTC", "2026-03-04"), ("Asia/Tokyo", "2026-03-05")])
+def test_date_is_the_scheduled_day_in_the_zone(project, zone, day):
+    from prefect import get_client
+    from prefect.flow_engine import run_flow
+    from prefect.states import Scheduled
+
+    project.write(f"{day}/a.csv", "1,2\n")
+    project.set_spec(TABLE.replace("*.csv", "{date}/*.csv"))
+    parameters = {"spec": str(project.spec), "timezone": zone}
+    due = Scheduled(scheduled_time=datetime.datetime(2026, 3, 4, 17, tzinfo=datetime.UTC))
+    with get_client(sync_client=True) as client:
+        run = client.create_flow_run(build_dataset, parameters=parameters, state=due)
+        assert run_flow(build_dataset, run, parameters).rows == 1
+        assert client.read_flow_run(run.id).name == f"project/out {day}"
+
+
+def test_a_backfill_builds_each_day_in_order_and_names_the_one_that_fails(project):
+    for day in (1, 2):
+        project.write(f"2026-03-0{day}/a.csv", "1,2\n" * day)
+    project.set_spec(TABLE.replace("*.csv", "{date}/*.csv"))
+    assert [day.rows for day in backfill(project.spec, "2026-03-01", "2026-03-02")] == [1, 2]
+    with pytest.raises(tensorfmt.NotFoundError, match="stopped at 2026-03-03"):
+        backfill(project.spec, "2026-03-02", "2026-03-04")
+    assert project.manifest["rows_written"] == 2
+
+
+CANCEL = """
+from prefect.context import FlowRunContext
+from prefect.states import Cancelling
+
+def cancel(batch):
+    if len(batch) and (run := FlowRunContext.get()):
+        run.client.set_flow_run_state(run.flow_run.id, Cancelling())
+    return batch["x"]
+"""
+
+
+def test_a_run_that_is_cancelled_at_the_last_moment_publishes_nothing(project):
+    project.write("a.csv", "1,2\n")
+    project.write("mine.py", CANCEL)
+    project.set_spec(TABLE + '[fields.x]\ncolumns = 0\ntransform = [{function = "mine.py:cancel"}]')
+    assert build_dataset(project.spec, return_state=True).is_cancelled()
+    assert project.visible() == {}
+
+
+def test_the_failure_command_learns_what_failed(project, monkeypatch):
+    project.write("a.csv", "1,$(date)\n")
+    project.set_spec(TABLE + X_AND_Y)
+    told = project.folder / "told"
+    monkeypatch.setenv("TENSORFMT_ON_FAILURE", f'echo "$TENSORFMT_RUN: $TENSORFMT_ERROR" > {told}')
+    assert build_dataset(project.spec, return_state=True).is_failed()
+    assert told.read_text().startswith("project/out ")
+    assert "'$(date)' is not" in told.read_text()

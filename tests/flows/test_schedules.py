@@ -1,7 +1,6 @@
-"""Deployments and `serve`, on a real Prefect server with its UI."""
+"""Deployments, on a real Prefect server with its UI."""
 
 import os
-import signal
 import subprocess
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import httpx
 import pytest
 
 from tests.browser import open_page
-from tests.projects import COMMAND, TABLE, X_AND_Y, Project
-from tests.servers import BIN, prefect_server, wait_until
+from tests.projects import TABLE, X_AND_Y, Project
+from tests.servers import BIN, prefect_server
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).resolve().parents[2]
@@ -66,7 +65,7 @@ def test_a_worker_runs_a_backfill_of_the_deployed_build(api, tmp_path):
         ).raise_for_status()
 
     state = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2026-03-04T02:00:00Z"}}
-    request = {"parameters": {"spec": str(project.spec)}, "state": state}
+    request = {"parameters": {"spec": str(project.spec), "workers": 1}, "state": state}
     run = api.post(
         f"/deployments/{deployments['nightly']['id']}/create_flow_run", json=request
     ).json()
@@ -79,17 +78,3 @@ def test_a_worker_runs_a_backfill_of_the_deployed_build(api, tmp_path):
     ui = str(api.base_url).removesuffix("api/")
     with open_page(f"{ui}artifacts/artifact/{artifacts['markdown']['id']}") as (page, _):
         expect(page.get_by_role("table")).to_contain_text(str(project.version), timeout=30_000)
-
-
-def test_serve_builds_on_its_schedule_with_no_server_set_up(tmp_path):
-    project = Project(tmp_path)
-    project.write("a.csv", "1,2\n")
-    project.set_spec(TABLE)
-    command = [*COMMAND, "serve", "dataset.toml", "--cron", "* * * * *"]
-    served = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL)
-    try:
-        wait_until(lambda: (project.out / "latest.json").exists() or served.poll(), 200)
-        assert project.samples() == {"0": ["1"], "1": ["2"]}
-    finally:
-        served.send_signal(signal.SIGTERM)
-        served.wait(60)
