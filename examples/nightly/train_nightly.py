@@ -38,7 +38,7 @@ def night(date, saved):
         model.set_state_dict(paddle.load(str(saved)))
     before = accuracy(model, test)
     optimizer = paddle.optimizer.Adam(0.03, parameters=model.parameters())
-    for batch in Batches(train, 256, seed=1):
+    for batch in Batches(train, 256, seed=1).load(0):
         clicks = batch["click"].astype("float32")
         paddle.nn.functional.binary_cross_entropy_with_logits(model(batch), clicks).backward()
         optimizer.step()
