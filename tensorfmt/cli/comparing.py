@@ -125,7 +125,7 @@ def _changes(changes: "Changes", most: int) -> Iterator[Section]:
         yield heading, _cut([change.describe() for change in each], most) or ["unchanged"]
     yield "Vocabularies", _cut([change.describe() for change in changes.vocabularies], most)
     yield "Fitted again", _cut(changes.statistics, most)
-    drifted = [field.describe() for field in changes.drift if field.change]
+    drifted = [f"{each.field}: {each.describe()}" for each in changes.drift if each.change]
     steady = "no change beyond sampling noise" if changes.drift else "no summaries to compare"
     yield "Distributions", _cut(drifted, most) or [steady]
 

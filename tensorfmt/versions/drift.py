@@ -34,6 +34,7 @@ class FieldDrift:
     note: str = ""  # the cause of `change`, where neither `distance` nor a rate shows it
 
     def describe(self) -> str:
+        """The change and what it comes from, to follow the field's name."""
         where = "" if self.part == VALUES else f" in {self.part}"
         facts = [f"distance {self.distance:.2f}{where}", *filter(None, [self.note])]
         rates = {
@@ -43,7 +44,7 @@ class FieldDrift:
         for name, (before, after) in rates.items():
             if abs(after - before) >= 0.005:
                 facts.append(f"{name} {before:.1%} to {after:.1%}")
-        return f"{self.field}: {self.change:.2f} ({', '.join(facts)})"
+        return f"{self.change:.2f} ({', '.join(facts)})"
 
 
 @dataclass(frozen=True)
@@ -243,7 +244,7 @@ def _number_bins(
     groups = ((both.cumsum() - both / 2) * most).astype(int)
     firsts = np.flatnonzero(np.diff(groups, prepend=-1))
     lowest = bin_start(keys[firsts] - (keys[firsts] < 0), precision)
-    labels = [f"from {start:.3g}" if np.isfinite(start) else "not finite" for start in lowest]
+    labels = [f"from {start:,.6g}" if np.isfinite(start) else "not finite" for start in lowest]
     return labels, np.add.reduceat(before, firsts), np.add.reduceat(after, firsts)
 
 

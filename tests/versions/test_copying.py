@@ -73,3 +73,11 @@ def test_a_destination_that_is_no_other_output_folder_is_refused(source, tmp_pat
             tensorfmt.copy(source, dst)
     with pytest.raises(tensorfmt.UsageError, match="a file"):
         tensorfmt.copy(source, tmp_path / "day-0.csv")
+
+
+def test_a_version_goes_to_a_bucket_and_comes_back_the_same(source, tmp_path, s3):
+    tensorfmt.copy(source, f"{s3}/out")
+    assert tensorfmt.diff(source, f"{s3}/out").equal
+    assert tensorfmt.copy(source, f"{s3}/out").files_sent == 0
+    tensorfmt.copy(f"{s3}/out", tmp_path / "back")
+    assert contents(tmp_path / "back" / source.name) == contents(source)

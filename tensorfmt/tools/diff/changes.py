@@ -61,10 +61,9 @@ class VocabularyChange:
     first_added: list[str]
 
     def describe(self) -> str:
-        return (
-            f"{self.name}: {self.before:,} -> {self.after:,} tokens; {self.added:,} added, "
-            f"{self.removed:,} removed, {self.moved:,} with another id"
-        )
+        removed = f", {self.removed:,} removed" if self.removed else ""
+        moved = f"{self.moved:,} have another id" if self.moved else "no id moved"
+        return f"{self.name}: {self.before:,} -> {self.after:,} tokens{removed}; {moved}"
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,7 @@ def changes_between(old: Version, new: Version) -> Changes:
     ]
     vocabularies = [name for name in refitted if name.startswith("vocab:")]
     grown = [_vocabulary_change(name, old, new) for name in vocabularies]
+    grown.sort(key=lambda each: (-each.moved, -each.removed, -each.added))
     drift = _drift(old, new)
     return Changes(
         before=before.version,
