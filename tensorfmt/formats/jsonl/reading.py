@@ -1,0 +1,230 @@
+"""Reads JSON Lines. Each key of the lines' objects is a column; blank lines are not rows.
+
+A file is passed twice: once for its keys and types, which follow from all of its rows, and once
+for the values.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pydantic
+
+from tensorfmt import columns, limits, parallel, storage
+from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.errors import DataError
+from tensorfmt.formats.arrow.normalizing import Normalizer
+from tensorfmt.formats.base import (
+    BLOCK_BYTES,
+    START,
+    Block,
+    Format,
+    Pick,
+    Reader,
+    SeekPoint,
+    Survey,
+)
+from tensorfmt.formats.jsonl.arrays import Arrays
+from tensorfmt.formats.jsonl.shapes import Shape
+from tensorfmt.formats.jsonl.tokens import Tokens, too_many_keys
+from tensorfmt.formats.jsonl.writing import write
+from tensorfmt.formats.picks import Picker, is_scalar, positions
+from tensorfmt.formats.text import scan
+from tensorfmt.parallel import cached, map_ahead
+from tensorfmt.settings import Settings
+
+_MOST_CELLS = 1 << 23  # short lines with rare keys must not make a block of many long columns
+_MOST_REMEMBERED = 1024
+
+
+class JsonlOptions(Settings):
+    as_text: tuple[str, ...] = ()
+    _shape: Shape | None = pydantic.PrivateAttr(None)  # of all of a source's files together
+
+
+class _Outline(NamedTuple):
+    """What a first pass over a file finds."""
+
+    shape: Shape
+    rows: int
+    starts: list[SeekPoint]  # of the blocks that have rows; `extra` counts the lines before each
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _remembered(file: storage.File) -> list[_Outline]:
+    """Each range of a file gets a reader of its own, and all need the whole file's outline."""
+    return []
+
+
+def _retyped(type_: pa.DataType, dtype: str) -> pa.DataType:
+    """The type in which numbers reach ``dtype`` straight from their text, and so round once."""
+    if pa.types.is_list(type_):
+        return pa.list_(_retyped(type_.value_type, dtype))
+    if not (pa.types.is_integer(type_) or pa.types.is_floating(type_)):
+        return type_
+    wanted = pa.string() if dtype == "string" else columns.type_of(columns.dtype_named(dtype))
+    if dtype.startswith("complex"):
+        return type_
+    return wanted if pa.types.is_primitive(wanted) else pa.string()
+
+
+def _with_bad_rows(block: Block, own: Block) -> Block:
+    """One cause for each row. A bad line also has null for every value, which is no news."""
+    found: dict[int, BadRow] = {}
+    for bad_row in (*own.bad_rows, *block.bad_rows):
+        found.setdefault(bad_row.row, bad_row)
+    return dataclasses.replace(block, bad_rows=sorted(found.values()), lines=own.lines)
+
+
+class JsonlReader(Reader[JsonlOptions]):
+    splittable = True
+    expansion = 4.0
+
+    def _texts(self, offset: int, size: int) -> Iterator[scan.TextBlock]:
+        source = self.source
+        size = size if source.compressed else min(size, source.size + 1)
+        with source.open_unpacked(offset) as stream:
+            yield from scan.read_pieces(stream, b"\n", limits.MAX_LINE_BYTES, source.url, size)
+
+    @property
+    def _useful_threads(self) -> int:
+        return self.threads if self.source.size > BLOCK_BYTES // 8 else 1
+
+    def _scan(self, size: int) -> _Outline:
+        url = self.source.url
+
+        def tokenize(block: scan.TextBlock) -> tuple[int, Tokens]:
+            return block.offset, Tokens(block.text, url)
+
+        shape, starts, rows, lines = Shape(), [], 0, 0
+        for offset, tokens in map_ahead(tokenize, self._texts(0, size), self._useful_threads):
+            shape.add_tokens(tokens)
+            if shape.paths() > limits.MAX_FEATURES:
+                raise too_many_keys(url)
+            starts += [SeekPoint(rows, offset, lines)] * bool(len(tokens.lines))
+            rows, lines = rows + len(tokens.lines), lines + tokens.line_count
+        return _Outline(shape, rows, starts)
+
+    @cached
+    def outline(self) -> _Outline:
+        known = _remembered(self.source.file) if self.source.file.fingerprint else []
+        if not known:
+            known.append(self._scan(BLOCK_BYTES))
+        return known[0]
+
+    @cached
+    def stored_schema(self) -> pa.Schema:
+        shape = self.options._shape or self.outline.shape
+        schema = shape.schema(self.options.as_text)
+        if not len(schema) and self.outline.rows:
+            raise self._no_columns()
+        return schema
+
+    def _no_columns(self) -> DataError:
+        url = self.source.url
+        first = next(self._texts(self.outline.starts[0].offset, BLOCK_BYTES)).text
+        if compression := storage.compression_of(first[:10].tobytes()):
+            name, suffix = compression
+            return DataError(f"this is {name} data", path=url, remedy=f"Add {suffix} to its name")
+        tokens = Tokens(first, url)
+        for row, _, _, cause, remedy in Arrays(tokens, ()).bad_rows:
+            line = self.outline.starts[0].extra + int(tokens.lines[row]) + 1
+            return DataError(cause, path=url, place=f"line {line}", remedy=remedy)
+        return DataError("no line has a key", path=url, remedy="Check the file")
+
+    @cached
+    def _normalizer(self) -> Normalizer:
+        return Normalizer(self.stored_schema)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self._normalizer.schema
+
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
+        for block in self.stored_blocks(start):
+            yield _with_bad_rows(self._normalizer(block.batch), block)
+
+    def stored_blocks(self, start: SeekPoint = START) -> Iterator[Block]:
+        return (_with_bad_rows(block, block) for block in self._read(self.stored_schema, start))
+
+    def pick(self, picks: Sequence[Pick], start: SeekPoint = START) -> Iterator[Block]:
+        schema, picker = self._picker(picks)
+        return (_with_bad_rows(picker(block), block) for block in self._read(schema, start))
+
+    def picked_schema(self, picks: Sequence[Pick]) -> pa.Schema:
+        return self._picker(picks)[1].schema
+
+    def _picker(self, picks: Sequence[Pick]) -> tuple[pa.Schema, Picker]:
+        """The columns to make, and what turns them into the picks."""
+        stored, url = self.stored_schema, self.source.url
+        names, dtypes, narrowed = stored.names, dict[int, set[str | None]](), []
+        for pick in picks:
+            chosen = [position for run in positions(pick, names, url) for position in run]
+            for position in chosen:
+                dtypes.setdefault(position, set()).add(pick.dtype)
+            narrowed.append((pick, chosen))
+        fields, places = [], {position: place for place, position in enumerate(dtypes)}
+        for position, (dtype, *others) in dtypes.items():
+            field = stored.field(position)
+            retype = dtype and not others
+            fields.append(field.with_type(_retyped(field.type, dtype or "")) if retype else field)
+        moved = [
+            pick._replace(
+                columns=tuple(places[p] if is_scalar(pick) else range(places[p], places[p] + 1) for p in chosen)
+            )
+            for pick, chosen in narrowed
+        ]
+        schema = pa.schema(fields)
+        return schema, Picker(schema, moved, url)
+
+    def _read(self, schema: pa.Schema, start: SeekPoint) -> Iterator[Block]:
+        fields = list(schema)
+
+        def parse(block: scan.TextBlock) -> tuple[Block, int]:
+            tokens = Tokens(block.text, self.source.url)
+            arrays = Arrays(tokens, self.options.as_text)
+            made = [arrays.member(0, field.name, field.type, field.name) for field in fields]
+            batch = pa.RecordBatch.from_arrays(made, schema=schema)
+            return Block(batch, arrays.bad_rows, tokens.lines), tokens.line_count
+
+        # A row takes at least 8 bytes, unless it is empty or bad.
+        paths = (self.options._shape or self.outline.shape).paths()
+        texts = self._texts(start.offset, min(8 * _MOST_CELLS // max(paths, 1), BLOCK_BYTES))
+        line = start.extra + 1
+        for block, lines in map_ahead(parse, texts, self._useful_threads):
+            if len(block.batch):
+                yield dataclasses.replace(block, lines=np.add(block.lines, line))
+            line += lines
+
+    def survey(self, step: int) -> Survey:
+        outline = self.outline if step >= BLOCK_BYTES else self._scan(max(step, 1))
+        seek_points = [START]
+        for start in () if self.source.compressed else outline.starts:
+            if start.row and start.offset - seek_points[-1].offset >= step:
+                seek_points.append(start)
+        return Survey(outline.rows, seek_points)
+
+    def estimate_rows(self) -> int:
+        return self.outline.rows
+
+    def details(self) -> dict[str, Any]:
+        return {"columns": len(self.stored_schema)}
+
+
+def shared_options(options: JsonlOptions, sources: Iterable[storage.Input]) -> JsonlOptions:
+    """Options under which every file has the keys and types of all of them together."""
+    if options._shape:
+        return options
+    shared, shape = options.model_copy(), Shape()
+    for source in sources:
+        shape.add(JsonlReader(source, options, parallel.cores()).outline.shape)
+        if shape.paths() > limits.MAX_FEATURES:
+            raise too_many_keys(source.url)
+    shared._shape = shape
+    return shared
+
+
+FORMAT = Format(JsonlReader, JsonlOptions, write, any_type=True, shared_options=shared_options)
