@@ -14,7 +14,7 @@ from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import excerpt
 from tensorfmt.formats.jsonl.scalars import BAD, BOOL, ESCAPED_TEXT, LIST, NULL, OBJECT
 from tensorfmt.formats.jsonl.shapes import member_name
-from tensorfmt.formats.jsonl.tokens import MAX_DEPTH, Tokens, Values
+from tensorfmt.formats.jsonl.tokens import MAX_DEPTH, Tokens
 from tensorfmt.formats.text import numbers
 from tensorfmt.formats.text.escapes import unescape
 from tensorfmt.kernels.intrinsics import Int
@@ -33,7 +33,9 @@ def _masked(values: pa.Array, valid: Array | None) -> pa.Array:
     """A flat array that has no nulls yet, with nulls."""
     if valid is None:
         return values
-    return pa.Array.from_buffers(values.type, len(values), [_validity(valid), *values.buffers()[1:]])
+    return pa.Array.from_buffers(
+        values.type, len(values), [_validity(valid), *values.buffers()[1:]]
+    )
 
 
 class Arrays:
@@ -72,7 +74,9 @@ class Arrays:
             items, offsets = pa.nulls(0, type_.value_type), np.zeros(size + 1, np.int32)
             if inner := self._nodes.get((node, None)):
                 items = self._array(inner, type_.value_type, name)
-                offsets[:] = self._values[inner].owners.searchsorted(np.arange(size + 1, dtype="i4"))
+                offsets[:] = self._values[inner].owners.searchsorted(
+                    np.arange(size + 1, dtype="i4")
+                )
             buffers = [_validity(valid), pa.py_buffer(offsets)]
             return pa.Array.from_buffers(type_, size, buffers, children=[items])
         if pa.types.is_null(type_):

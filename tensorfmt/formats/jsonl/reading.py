@@ -173,7 +173,10 @@ class JsonlReader(Reader[JsonlOptions]):
             fields.append(field.with_type(_retyped(field.type, dtype or "")) if retype else field)
         moved = [
             pick._replace(
-                columns=tuple(places[p] if is_scalar(pick) else range(places[p], places[p] + 1) for p in chosen)
+                columns=tuple(
+                    places[p] if is_scalar(pick) else range(places[p], places[p] + 1)
+                    for p in chosen
+                )
             )
             for pick, chosen in narrowed
         ]

@@ -53,7 +53,8 @@ def _next_special(text: Array, at: int) -> int:
     """Where the next quote, backslash or control character is."""
     while at + LANES <= len(text):
         found = equal_bits(text, at, QUOTE) | equal_bits(text, at, _BACKSLASH)
-        if found := found | at_most_bits(text, at, 0x1F):
+        found |= at_most_bits(text, at, 0x1F)
+        if found:
             return at + Int(trailing_zeros(found))
         at += LANES
     while text[at] != QUOTE and text[at] != _BACKSLASH and text[at] > 0x1F:
@@ -78,7 +79,8 @@ def read_string(text: Array, at: int) -> tuple[int, int]:
 @bare_inline
 def _skip_digits(text: Array, at: int) -> int:
     while at + 8 <= len(text):
-        if others := non_digits(load_word(text, at) ^ _ZEROS):
+        others = non_digits(load_word(text, at) ^ _ZEROS)
+        if others:
             return at + Int(trailing_zeros(others) >> 3)
         at += 8
     while 0 <= byte_at(text, at) - _DIGIT_0 <= 9:
@@ -92,7 +94,9 @@ def _kind_of_long_integer(text: Array, start: int, end: int, negative: bool) -> 
     for at in range(start, min(end, start + 19)):
         value = value * np.uint64(10) + np.uint64(byte_at(text, at) - _DIGIT_0)
     if end - start > 19:
-        room = (np.uint64(2**64 - 1) - np.uint64(byte_at(text, end - 1) - _DIGIT_0)) // np.uint64(10)
+        room = (np.uint64(2**64 - 1) - np.uint64(byte_at(text, end - 1) - _DIGIT_0)) // np.uint64(
+            10
+        )
         return UNSIGNED if end - start == 20 and value <= room and not negative else HUGE
     if value <= np.uint64(2**53):
         return NEGATIVE if negative else NATURAL

@@ -30,6 +30,7 @@ from tensorfmt.kernels.runs import SLACK, starts_of
 
 MAX_DEPTH = limits.MAX_RANK  # objects and lists within each other
 _LF, _CR, _TAB, _SPACE, _COMMA, _COLON, _SQUARE, _CURLY = b"\n\r\t ,:[{"
+_BLANKS = 1 << _SPACE | 1 << _TAB | 1 << _CR
 _TO_CLOSING = 2  # from either opening bracket to its closing one
 _KIND_COUNT = len(KINDS)
 # What is noted for each node. Keys mostly come in one order, so a node remembers which key came
@@ -69,7 +70,7 @@ class Tokens:
         most = len(text) // 2 + 2 * MAX_DEPTH
         nodes, starts, ends, lines = columns.empty((4, most), np.int32)
         tape = _Tape(nodes, columns.empty(most), starts, ends)
-        room = min(most, limits.MAX_FEATURES) + 1
+        room = min(len(text), limits.MAX_FEATURES) + 1
         paths = _Paths(
             columns.empty((room + 1, _NAME_END + 1), np.int32),
             np.zeros(2 << room.bit_length(), np.int32),
@@ -135,7 +136,7 @@ def _valid_lines(text: Array) -> Array:
 
 @bare_inline
 def _skip_blanks(text: Array, at: int) -> int:
-    while (byte := byte_at(text, at)) <= _SPACE and (byte == _SPACE) | (byte == _CR) | (byte == _TAB):
+    while byte_at(text, at) <= _SPACE and _BLANKS >> byte_at(text, at) & 1:
         at += 1
     return at
 
@@ -175,7 +176,8 @@ def _find_key(text: Array, at: int, parent: int, paths: _Paths) -> tuple[int, in
     for letter in range(name, name + size):
         slot = (slot ^ names[letter]) * 0x1000193 & 0xFFFFFFFF
     slot ^= slot >> 15
-    while node := Int(table[slot & len(table) - 1]):
+    while table[slot & len(table) - 1]:
+        node = Int(table[slot & len(table) - 1])
         other, same = notes[node, _NAME_AT], 0
         if notes[node, _PARENT] == parent and notes[node, _NAME_END] - other == size:
             while same < size and names[other + same] == names[name + same]:
@@ -183,7 +185,8 @@ def _find_key(text: Array, at: int, parent: int, paths: _Paths) -> tuple[int, in
             if same == size:
                 return node, end + 1
         slot += 1
-    if node := _new_node(paths, parent):
+    node = _new_node(paths, parent)
+    if node:
         table[slot & len(table) - 1] = node
         notes[node, _KEY_AT], notes[node, _KEY_SIZE] = at, end + 1 - at
         notes[node, _NAME_AT], notes[node, _NAME_END] = name, name + size
@@ -213,7 +216,11 @@ def _read_line(
                 guess, at = _find_key(text, at + 1, parent, paths)
                 notes[node, hint] = guess
             node, at = guess, _skip_blanks(text, at)
-            if not node or byte_at(text, at) != _COLON or notes[np.uint64(node), _SEEN_IN] == opened_at:
+            if (
+                not node
+                or byte_at(text, at) != _COLON
+                or notes[np.uint64(node), _SEEN_IN] == opened_at
+            ):
                 return at, -1
             notes[np.uint64(node), _SEEN_IN] = opened_at
             at = _skip_blanks(text, at + 1)
@@ -228,7 +235,9 @@ def _read_line(
             at = _skip_blanks(text, at + 1)
             if byte_at(text, at) != closing:
                 if byte == _SQUARE:
-                    node = notes[parent, _ITEMS] = notes[parent, _ITEMS] or _new_node(paths, parent)
+                    if not notes[parent, _ITEMS]:
+                        notes[parent, _ITEMS] = _new_node(paths, parent)
+                    node = Int(notes[parent, _ITEMS])
                     if not node:
                         return at, -1
                 continue
@@ -259,7 +268,7 @@ def _tokenize(
 ) -> tuple[int, int, int]:
     """Gives the numbers of tokens, rows and lines."""
     at = count = rows = line = Int(0)
-    _new_node(paths, at)
+    _new_node(paths, at)  # the root
     while at < len(text):
         start = at = _skip_blanks(text, at)
         if text[at] != _LF:

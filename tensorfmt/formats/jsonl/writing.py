@@ -18,13 +18,26 @@ from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.casts import cast_column, has_text_form
 from tensorfmt.formats.text.token_lines import side_by_side
 from tensorfmt.formats.text.write import Text, spell
-from tensorfmt.kernels.intrinsics import LANES, Int, at_most_bits, equal_bits, read_only, trailing_zeros
+from tensorfmt.kernels.intrinsics import (
+    LANES,
+    Int,
+    at_most_bits,
+    equal_bits,
+    read_only,
+    trailing_zeros,
+)
 from tensorfmt.kernels.jit import bare_kernel
 from tensorfmt.kernels.runs import SLACK, copy_bytes, int64s, starts_of
 from tensorfmt.settings import Settings
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE = b'"\\,[]'
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 # For each byte that a string must escape, the escape's length and then its bytes.
 _ESCAPES = np.zeros((_BACKSLASH + 1, 8), np.uint8)
@@ -101,7 +114,9 @@ def _spelled(column: pa.Array, name: str) -> Text:
     elif layout and not layout[1] and layout[0].kind != "c":
         text = _numbers(columns.to_numpy(column))
     elif type_ in _STRINGS:
-        text = _strings(column if type_ == pa.string() else pa.concat_arrays([column]).cast(pa.string()))
+        text = _strings(
+            column if type_ == pa.string() else pa.concat_arrays([column]).cast(pa.string())
+        )
     elif isinstance(type_, _LISTS) and not pa.types.is_map(type_):
         lengths = columns.to_numpy(pc.list_value_length(column)) * ~nulls_of(column)
         text = _lists(_spelled(column.flatten(), name), starts_of(lengths))

@@ -106,7 +106,9 @@ def test_agrees_with_the_standard_library_both_ways(monkeypatch, tmp_path):
     for _ in range(60):
         monkeypatch.setattr(reading, "BLOCK_BYTES", rng.choice([300, 1 << 20]))
         rows, lines = random_lines(rng)
-        table = reader(rng.choice([b"", b"\xef\xbb\xbf"]) + rng.choice([b"\n", b"\r\n \n"]).join(lines))
+        table = reader(
+            rng.choice([b"", b"\xef\xbb\xbf"]) + rng.choice([b"\n", b"\r\n \n"]).join(lines)
+        )
         batch = pa.concat_batches(list(good_batches(table.stored_blocks(), "t")))
         batch.validate(full=True)
         assert without_nulls(batch.to_pylist()) == without_nulls(rows)
