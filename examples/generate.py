@@ -31,8 +31,8 @@ def draw_digits(rng, count):
     return images, labels
 
 
-def write_lines(path, rows, delimiter=","):
-    text = "".join(delimiter.join(map(str, row)) + "\n" for row in rows).encode()
+def write_lines(path, rows, delimiter=",", encoding="utf-8"):
+    text = "".join(delimiter.join(map(str, row)) + "\n" for row in rows).encode(encoding)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(text, mtime=0) if path.suffix == ".gz" else text)
 
@@ -54,6 +54,29 @@ def review(rng):
     stars, thing = rng.integers(1, 6), rng.choice(["kettle", "lamp", "radio"])
     text = f'"The {thing} is ""{"fine" if stars > 2 else "loud"}"", mostly.\nIt came on time."'
     return ["five" if rng.random() < 0.01 else stars, text, rng.integers(5, 90)]
+
+
+def write_movies(folder, rng):
+    """Each group of viewers has its own taste in genres. User 300 is in no list of users."""
+    genres = np.array(["Action", "Comedy", "Drama", "Horror", "Musical", "Western"])
+    tastes, groups = rng.normal(size=(6, len(genres))), rng.integers(0, 6, 301)
+    users = [
+        [user, "FM"[groups[user] % 2], [18, 35, 50][groups[user] // 2], user % 21, f"{user:05}"]
+        for user in range(1, 300)
+    ]
+    kinds = [rng.permutation(len(genres))[: rng.integers(1, 5)] for _ in range(201)]
+    words = ["Été à Noël", "Señor Müller", 'The "Crème": A Café', "Ångström, Again"]
+    movies = [
+        [movie, f"{words[movie % 4]} {movie} ({1930 + movie % 70})", "|".join(genres[kinds[movie]])]
+        for movie in range(1, 201)
+    ]
+    ratings = []
+    for user, movie in zip(rng.integers(1, 301, 6000), rng.integers(1, 201, 6000), strict=True):
+        liking = tastes[groups[user], kinds[movie][:3]].sum() + rng.normal(0, 0.3)
+        stars = int(np.clip(round(3 + liking), 1, 5))
+        ratings.append([user, movie, stars, rng.integers(970_000_000, 980_000_000)])
+    for name, rows in {"users": users, "movies": movies, "ratings": ratings}.items():
+        write_lines(folder / f"{name}.dat", rows, "::", "latin-1")
 
 
 def generate(folder):
@@ -80,6 +103,7 @@ def generate(folder):
     write_lines(
         folder / "wide/data/photos.csv", np.c_[[0, 1, 1], rng.integers(0, 256, (3, 150_528))]
     )
+    write_movies(folder / "movies/data", rng)
 
 
 if __name__ == "__main__":

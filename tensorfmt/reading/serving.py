@@ -1,32 +1,42 @@
 """Applies a dataset's fitted transforms to new rows, with the results that its build had."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tensorfmt import columns, storage
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
-from tensorfmt.columns.casts import is_integer
-from tensorfmt.columns.nesting import Nesting, with_nulls
+from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError, suggest
-from tensorfmt.formats.arrow.normalizing import Normalizer
-from tensorfmt.formats.base import Block
-from tensorfmt.formats.casts import cast_column
+from tensorfmt.formats.base import Block, Pick
+from tensorfmt.formats.members import with_members
 from tensorfmt.formats.picks import Picker
-from tensorfmt.formats.schema import describe, from_json
+from tensorfmt.formats.schema import from_json
+from tensorfmt.kernels.hashing import hash_keys
 from tensorfmt.reading.arrays import Ragged, stack_batch
+from tensorfmt.reading.new_rows import NEW_ROWS, as_block, as_cells, as_stored, as_type
 from tensorfmt.slots.samples import ids_outside
-from tensorfmt.spec.field_plan import FieldPlan, Functions, run_field
-from tensorfmt.spec.recipe import match_picks
+from tensorfmt.spec.field_plan import FieldPlan, Functions, run_field, types_in
+from tensorfmt.spec.framing import Framer
+from tensorfmt.spec.lookups import LookupTable, entry_name
+from tensorfmt.spec.recipe import source_columns
+from tensorfmt.spec.row_plan import (
+    BUILT_IN,
+    FILE,
+    RANDOM,
+    RANDOM_NAME_SEED,
+    ROW,
+    RowPlan,
+    RowTable,
+    random_numbers,
+)
+from tensorfmt.spec.source_plan import match_picks
 from tensorfmt.spec.transforms.step import Context
 from tensorfmt.versions.fitted import load_state
-from tensorfmt.versions.manifest import Version, open_version
-
-NEW_ROWS = "the new rows"
+from tensorfmt.versions.manifest import Version, open_version, read_entry
 
 
 class Transforms:
@@ -41,10 +51,10 @@ class Transforms:
             raise UsageError(f"there is no field {name!r}", remedy=suggest(name, plans))
         self._plans = [plans[name] for name in fields or plans]
         self._functions, self._sources = functions, manifest.spec["source"]
-        self._names = [
-            [str(i) for i in range(names)] if isinstance(names, int) else names
-            for names in manifest.recipe["columns"]
-        ]
+        self._names = source_columns(manifest.recipe)
+        self._rows = RowPlan.parse(manifest.recipe["rows"]) if "rows" in manifest.recipe else None
+        self._lookups = self._load_lookups(version)
+        inputs = self._rows.inputs.values() if self._rows else ()
         self._states = {
             name: load_state(step, version.url, manifest.fitted[name])
             for plan in self._plans
@@ -52,7 +62,7 @@ class Transforms:
         }
         self._stored = {
             plan.name: {field.name: field.type for field in from_json(plan.source_schema)}
-            for plan in self._plans
+            for plan in (*self._plans, *inputs)
             if plan.source_schema
         }
         self.schema = pa.schema([version.schema.field(plan.name) for plan in self._plans])
@@ -63,28 +73,67 @@ class Transforms:
 
     def arrow(self, rows: Any) -> pa.RecordBatch:
         """``rows`` has the sources' columns: Arrow data, a dict of columns, or a list of dicts or
-        of lists. Cells are text as in the files, or numbers. A bad row raises an error.
+        of lists. Cells are text as in the files, or numbers. A bad row raises an error, and
+        `where` leaves none out.
         """
-        block = _as_block(rows)
-        read, bad_rows = {}, list[BadRow]()
+        block = as_block(rows)
+        read, bad_rows = self._read(block)
+        arrays = {}
         for plan in self._plans:
-            picked = self._pick(plan, block)
-            read[plan.name] = picked.batch.column(0)
-            bad_rows += picked.bad_rows
-        arrays = []
-        for plan, field in zip(self._plans, self.schema, strict=True):
             labels = plan.labels(self._names[plan.source])
             context = Context(plan.name, plan.salts, labels, read, self._functions, bad_rows)
-            arrays.append(run_field(plan, context, self._states)[0])
-            if arrays[-1].type != field.type:
-                cause = f"{plan.name!r} comes out as {arrays[-1].type}, not {field.type}"
-                raise UsageError(cause, path=NEW_ROWS, remedy="Give its columns the source's type")
+            arrays[plan.name], _ = run_field(plan, context, self._states)
             if plan.settings.slot in ("index", "sparse"):
-                _check_ids(arrays[-1], plan.dim(self._states), context)
-        if bad_rows:
-            first = min(bad_rows, key=lambda bad_row: bad_row.row)
-            raise bad_row_error(first, NEW_ROWS, first.row, None)
-        return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
+                _check_ids(arrays[plan.name], plan.dim(self._states), context)
+        _raise_first(bad_rows)
+        if any(plan.frames for plan in self._plans):
+            arrays = _frames_of(self._plans, arrays)
+        for column, field in zip(arrays.values(), self.schema, strict=True):
+            if column.type != field.type:
+                cause = f"{field.name!r} comes out as {column.type}, not {field.type}"
+                raise UsageError(cause, path=NEW_ROWS, remedy="Give its columns the source's type")
+        return pa.RecordBatch.from_arrays(list(arrays.values()), schema=self.schema)
+
+    def _load_lookups(self, version: Version) -> dict[int, LookupTable]:
+        """Those that the chosen fields need."""
+        if not (rows := self._rows):
+            return {}
+        needed = rows.needed_for(name for p in self._plans if p.added for name in p.names or ())
+        tables = {}
+        for number in {n for name in needed if (n := rows.lookup_of(name)) is not None}:
+            stored = read_entry(version.url, version.manifest.fitted[entry_name(number)])
+            batch = pa.ipc.open_file(stored).get_batch(0)
+            batch.validate(full=True)  # kernels trust its offsets
+            tables[number] = LookupTable(rows.lookups[number], batch)
+        return tables
+
+    def _read(self, block: Block) -> tuple[dict[str, pa.Array], list[BadRow]]:
+        """Each field as its source's reader would give it."""
+        picked = {plan.name: self._pick(plan, block) for plan in self._plans if not plan.added}
+        bad_rows = [bad_row for each in picked.values() for bad_row in each.bad_rows]
+        read = {name: each.batch.column(0) for name, each in picked.items()}
+        if self._rows and (plans := [plan for plan in self._plans if plan.added]):
+            column = functools.partial(self._column, self._rows, block)
+            table = RowTable(self._rows, self._lookups, len(block.batch), column)
+            added = table.pick(plans)
+            bad_rows += [*table.bad_rows, *added.bad_rows]
+            read |= {plan.name: added.batch[plan.name] for plan in plans}
+        return {plan.name: read[plan.name] for plan in self._plans}, bad_rows
+
+    def _column(self, rows: RowPlan, block: Block, name: str) -> pa.Array:
+        """A column that lookups or expressions read, in the type that it had in the build."""
+        if name == RANDOM and RANDOM not in block.batch.schema.names:
+            files, numbers = (self._column(rows, block, part) for part in (FILE, ROW))
+            return random_numbers(
+                hash_keys(files, RANDOM_NAME_SEED), columns.to_numpy(numbers), rows.seed
+            )
+        if name in rows.inputs:
+            picked, type_ = self._pick(rows.inputs[name], block), types_in(rows.input_types)[name]
+        else:
+            picked = Picker(block.batch.schema, [Pick(name, (name,))], NEW_ROWS)(block)
+            type_ = BUILT_IN[name]
+        _raise_first(picked.bad_rows)
+        return as_type(picked.batch.column(0), type_, name)
 
     def _pick(self, plan: FieldPlan, block: Block) -> Block:
         source, pick, batch = self._sources[plan.source], plan.pick, block.batch
@@ -96,15 +145,38 @@ class Transforms:
                 batch = batch.rename_columns(first)
             else:
                 (pick,) = match_picks([pick], first, names, NEW_ROWS)
-        if source["format"] == "csv":
-            batch = _as_cells(batch, pick.dtype, source.get("missing_values", ()))
+        if plan.names:
+            batch = with_members(batch)
+        if plan.source_schema is None:
+            batch = as_cells(batch, pick.dtype, source.get("missing_values", ()))
         bad_rows, arrays = list(block.bad_rows), batch.columns
-        if stored := self._stored.get(plan.name):
+        stored = self._stored.get(plan.name, {})
+        others = types_in(plan.other_types) if plan.other_types else {}
+        if stored or others:
             for position, name in enumerate(batch.schema.names):
                 if name in stored:
-                    arrays[position] = _as_stored(arrays[position], stored[name], name, bad_rows)
+                    arrays[position] = as_stored(arrays[position], stored[name], name, bad_rows)
+                elif name in others:
+                    arrays[position] = as_type(arrays[position], others[name], name)
             batch = pa.record_batch(arrays, batch.schema.names)
         return Picker(batch.schema, [pick], NEW_ROWS)(Block(batch, bad_rows))
+
+
+def _raise_first(bad_rows: Sequence[BadRow]) -> None:
+    if bad_rows:
+        first = min(bad_rows, key=lambda bad_row: bad_row.row)
+        raise bad_row_error(first, NEW_ROWS, first.row, None)
+
+
+def _frames_of(plans: Sequence[FieldPlan], values: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+    """The rows count as one file's."""
+    framer = Framer(plans, {name: column[:0] for name, column in values.items()})
+    _raise_first(framer.bad_rows(values))
+    rows = np.arange(len(values[plans[0].name]))
+    cuts = [cut.columns for cut in framer.cut(values, rows, np.zeros((len(rows), 1)), rows)]
+    return {
+        name: pa.concat_arrays([cut[name] for cut in (framer.no_rows, *cuts)]) for name in values
+    }
 
 
 def _check_ids(column: pa.Array, dim: int | None, context: Context) -> None:
@@ -112,88 +184,6 @@ def _check_ids(column: pa.Array, dim: int | None, context: Context) -> None:
     if dim and pa.types.is_integer(items.type):
         ids, cause = columns.to_numpy(items), f"the id {{}} is outside dim {dim}"
         context.reject(column, ids_outside(ids, dim), cause, "Correct the value")
-
-
-def _as_block(rows: Any) -> Block:
-    try:
-        if isinstance(rows, np.ndarray):
-            rows = dict(enumerate(np.moveaxis(rows, 1, 0)))
-        elif isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping):
-            names = dict.fromkeys(name for row in rows for name in row)
-            rows = {name: [row.get(name) for row in rows] for name in names}
-        elif isinstance(rows, list | tuple):
-            rows = dict(enumerate(map(list, zip(*map(_listed, rows), strict=True))))
-        if isinstance(rows, Mapping):
-            rows = {str(name): _as_column(values) for name, values in rows.items()}
-        table = pa.table(rows)
-        if not table.num_columns:
-            raise ValueError("there are none")
-    except (AttributeError, TypeError, ValueError, pa.ArrowException) as failure:
-        remedy = "Give a list of dicts or of equally long lists, a dict of columns, or Arrow data"
-        raise UsageError(f"they make no table: {failure}", path=NEW_ROWS, remedy=remedy) from None
-    batch = pa.record_batch([c.combine_chunks() for c in table.columns], table.column_names)
-    return Normalizer(batch.schema)(batch)
-
-
-def _listed(values: Any) -> list[Any]:
-    if isinstance(values, str | bytes):
-        raise TypeError("a text stands where a list of cells belongs")
-    return list(values)
-
-
-def _as_column(values: Any) -> pa.Array:
-    if getattr(values, "ndim", 1) > 1:
-        return columns.from_numpy(values)
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        column = values
-    else:
-        values = values if hasattr(values, "dtype") else _listed(values)
-        try:
-            column = pa.array(values)
-        except (OverflowError, pa.ArrowInvalid, pa.ArrowTypeError):
-            # No one Arrow type holds these cells, but their text does.
-            column = pa.array([str(v) if isinstance(v, Real) else v for v in values], pa.string())
-    return column.cast(pa.string()) if pa.types.is_null(column.type) else column
-
-
-def _as_stored(column: pa.Array, type_: pa.DataType, name: str, bad_rows: list[BadRow]) -> pa.Array:
-    """As a typed source would hold the values: Python's lists and floats say less than it does."""
-    if column.type == type_:
-        return column
-    if column.null_count == len(column):
-        return pa.nulls(len(column), type_)
-    wanted = Nesting(pa.nulls(0, type_))
-    try:
-        if pa.types.is_null(Nesting(column).items.type):
-            return pa.array(column.to_pylist(), type_)
-        if wanted.shape and columns.fixed_layout(type_) and pa.types.is_list(column.type):
-            values = np.array(column.to_pylist())
-            if values.shape[1:] != wanted.shape or values.dtype.kind not in "biuf":
-                raise ValueError
-            column = columns.from_numpy(values)
-    except (ValueError, TypeError, pa.ArrowException):
-        cause = f"the values of {name!r} do not make {describe(type_)}"
-        raise UsageError(cause, path=NEW_ROWS, remedy="Give them the source's shape") from None
-    layout = columns.fixed_layout(wanted.items.type)
-    if layout and not is_integer(layout[0]):
-        column, more = cast_column(column, columns.dtype_name(layout[0]), name)
-        bad_rows += more
-    return column
-
-
-def _as_cells(
-    batch: pa.RecordBatch, dtype: str | None, missing_values: Sequence[str]
-) -> pa.RecordBatch:
-    """As a table's reader sees them: gaps are null, and a cell with no dtype is text."""
-    gaps, cells = pa.array(["", *missing_values]), []
-    for column in batch.columns:
-        if dtype is None and pa.types.is_integer(column.type):
-            column = column.cast(pa.string())
-        if pa.types.is_string(column.type):
-            text = column if dtype in (None, "string") else pc.ascii_trim_whitespace(column)
-            column = with_nulls(column, columns.to_numpy(pc.is_in(text, gaps)))
-        cells.append(column)
-    return pa.record_batch(cells, batch.schema.names)
 
 
 def open_transforms(

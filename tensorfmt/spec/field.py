@@ -11,6 +11,7 @@ from tensorfmt.errors import suggest
 from tensorfmt.limits import MAX_RANK
 from tensorfmt.settings import Settings
 from tensorfmt.spec.transforms import Transform
+from tensorfmt.spec.transforms.frames import Frames
 from tensorfmt.spec.values import Column, OneOrMore, Text
 
 
@@ -22,6 +23,7 @@ class Field(Settings):
     dtype: str | None = None
     shape: Annotated[tuple[StrictInt, ...], pydantic.Field(max_length=MAX_RANK)] | None = None
     missing: StrictInt | float | str | None = None
+    missing_values: tuple[str, ...] | None = None
     nullable: bool = False
     separator: Annotated[OneOrMore[Text], pydantic.Field(max_length=2)] | None = None
     value_separator: Text = ":"
@@ -44,6 +46,11 @@ class Field(Settings):
             raise ValueError("`missing` fills the gaps that `nullable` keeps. Remove one of them")
         if self.from_path and (self.columns or self.per_column):
             raise ValueError("a field comes from columns or from the path. Remove one of them")
+        framed = [isinstance(step, Frames) for step in self.transform or ()]
+        if any(framed[:-1]):
+            raise ValueError("`frames` is the last step. Move the others before it")
+        if any(framed) and self.nullable:
+            raise ValueError("a frame cannot hold a null. Use `missing` in place of `nullable`")
         if self.shape and min(self.shape) < -1:
             raise ValueError("`shape` has a negative size. Use -1 for an axis to be worked out")
         try:

@@ -1,5 +1,7 @@
 """Takes a field from its cells to its stored form. Builds and serving share this."""
 
+import base64
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,18 +11,29 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns.casts import is_integer
 from tensorfmt.columns.nesting import Nesting
-from tensorfmt.errors import UsageError
+from tensorfmt.columns.shaping import with_shape
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.casts import cast_column
-from tensorfmt.formats.schema import describe
 from tensorfmt.settings import Settings
 from tensorfmt.spec.field import Field
 from tensorfmt.spec.transforms import cells
+from tensorfmt.spec.transforms.frames import Frames
 from tensorfmt.spec.transforms.numbers import Arithmetic
 from tensorfmt.spec.transforms.step import Context, FittedStep, Step
 
 Functions = Mapping[str, Callable[[pa.RecordBatch], Any]]
 States = Mapping[str, Any]  # what each fitted step loaded, by its state's name
+
+
+def schema_text(types: Mapping[str, pa.DataType]) -> str:
+    """Any Arrow types, as text for a manifest."""
+    return base64.b64encode(pa.schema(dict(types)).serialize()).decode()
+
+
+@functools.lru_cache(maxsize=256)
+def types_in(text: str) -> dict[str, pa.DataType]:
+    schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+    return {field.name: field.type for field in schema}
 
 
 class FieldPlan(Settings):
@@ -30,10 +43,14 @@ class FieldPlan(Settings):
     source: int
     columns: tuple[str | int | tuple[int, int], ...]  # none, for a field taken from the path
     positions: tuple[tuple[int, int], ...]  # the same as runs
-    salts: tuple[int, ...] = ()  # for `hash`, one for each column
+    salts: tuple[int | str, ...] = ()  # for `hash`, one for each column
     read_as: str | None = None  # the dtype that the values have when the steps begin
     source_schema: list[dict[str, Any]] | None = None  # its columns, if the source stores types
+    other_types: str | None = None  # of columns such as timestamps, by `schema_text`
     settings: Field
+    names: tuple[str, ...] | None = None  # of its columns, if one of them has no position
+    added: bool | None = None  # it takes a lookup's, a derived or a built-in column
+    per_file: bool | None = None  # for `frames`: each row is a file
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -43,12 +60,27 @@ class FieldPlan(Settings):
     def pick(self) -> Pick:
         chosen = tuple(range(*c) if isinstance(c, tuple) else c for c in self.columns)
         dtype = None if self.settings.separator else self.read_as
-        return Pick(self.name, chosen, dtype, self.settings.missing, self.settings.nullable)
+        pick = Pick(self.name, chosen, dtype, self.settings.missing, self.settings.nullable)
+        return pick._replace(missing_values=self.settings.missing_values or ())
+
+    @property
+    def frames(self) -> Frames | None:
+        return next((step for step in self.steps if isinstance(step, Frames)), None)
+
+    @property
+    def reads_numbers(self) -> bool:
+        """Whether each of its cells is read as one number."""
+        return self.read_as not in (None, "string") and not self.settings.separator
 
     def labels(self, names: Sequence[str]) -> str | list[str]:
-        """What a fault calls the field's columns, given the names of all."""
-        own = [names[position] for run in self.positions for position in range(*run)]
-        return own if len(own) > 1 else "".join(own)
+        """The name of the field's one column, or the names of its several."""
+        own = self.column_names(names)
+        return own if len(own) > 1 else own[0]
+
+    def column_names(self, names: Sequence[str]) -> list[str]:
+        """``names`` are those of its source's columns. Text from the path goes by the field's."""
+        own = self.names or [names[position] for run in self.positions for position in range(*run)]
+        return list(own) or [self.name]
 
     def fitted_steps(self) -> Iterator[tuple[str, FittedStep]]:
         for position, step in enumerate(self.steps):
@@ -81,7 +113,11 @@ def run_field(plan: FieldPlan, context: Context, states: States) -> tuple[pa.Arr
         column = cells.nonzeros(column)
     if plan.settings.dtype and plan.steps:
         column = _round(plan, plan.settings.dtype, column, context)
-    return _reshape(column, plan.settings.shape), None
+    if plan.settings.shape is not None and not plan.frames:
+        label = context.labels if isinstance(context.labels, str) else plan.name
+        column, bad_rows = with_shape(column, plan.settings.shape, label)
+        context.bad_rows += bad_rows
+    return column, None
 
 
 def _values(plan: FieldPlan, column: pa.Array, context: Context) -> pa.Array:
@@ -108,16 +144,3 @@ def _round(plan: FieldPlan, dtype: str, column: pa.Array, context: Context) -> p
     column, bad_rows = cast_column(column, dtype, context.labels)
     context.bad_rows += bad_rows
     return column
-
-
-def _reshape(column: pa.Array, shape: tuple[int, ...] | None) -> pa.Array:
-    if shape is None:
-        return column
-    nesting = Nesting(column)
-    try:
-        if nesting.sparse or not columns.fixed_layout(nesting.items.type):
-            raise ValueError
-        return nesting.rebuild(nesting.items, np.empty(nesting.width, bool).reshape(shape).shape)
-    except ValueError:
-        cause = f"{describe(column.type)} cannot take the shape {list(shape)}"
-        raise UsageError(cause, remedy="Give one sample's shape, of as many values") from None

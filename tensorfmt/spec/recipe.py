@@ -3,80 +3,30 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from importlib import metadata
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tensorfmt import storage
-from tensorfmt.columns import no_rows
 from tensorfmt.digests import key_of
-from tensorfmt.errors import DataError, UsageError, suggest
-from tensorfmt.formats import registry
-from tensorfmt.formats.base import Pick, Reader
+from tensorfmt.errors import UsageError
 from tensorfmt.parallel import cached
-from tensorfmt.settings import Settings
 from tensorfmt.spec.field_plan import FieldPlan, Functions, States, run_field
+from tensorfmt.spec.framing import Framer
+from tensorfmt.spec.lookups import LookupFiles
 from tensorfmt.spec.model import Spec
+from tensorfmt.spec.row_plan import RowPlan
+from tensorfmt.spec.source_plan import SourcePlan, are_positions
 from tensorfmt.spec.transforms.step import Context, FittedStep
-from tensorfmt.spec.transforms.user import Code
+from tensorfmt.spec.user_code import UserCode
 
 # Raise it with any change that makes the same input and spec give other bytes.
 ENCODER_REVISION = 2
 
 
-def are_positions(names: Sequence[str]) -> bool:
-    """Whether these are the names that a table with no header gives its columns."""
-    return bool(names) and (names[0], names[-1]) == ("0", str(len(names) - 1))
-
-
-def match_picks(
-    picks: Sequence[Pick], first: Sequence[str], names: Sequence[str], url: str
-) -> Sequence[Pick]:
-    """Picks made against the ``first`` file's column names, for a file that has ``names``."""
-    if names == first:
-        return picks
-    places = {name: position for position, name in enumerate(names)}
-
-    def moved(position: int) -> int:
-        name = first[position]
-        if name not in places:
-            cause = f"it lacks the column {name!r} of its source's first file"
-            raise DataError(cause, path=url, remedy=suggest(name, names))
-        if len(places) < len(names) and (names.count(name), first.count(name)) != (1, 1):
-            raise DataError(f"several columns are named {name!r}", path=url, remedy="Rename one")
-        return places[name]
-
-    def match(column: str | int | range) -> Sequence[str | int | range]:
-        if isinstance(column, range):
-            return [range(moved(position), moved(position) + 1) for position in column]
-        return [column if isinstance(column, str) else moved(column)]
-
-    return [p._replace(columns=tuple(m for c in p.columns for m in match(c))) for p in picks]
-
-
-@dataclass(frozen=True)
-class SourcePlan:
-    format: str
-    options: Settings
-    names: Sequence[str]  # the first file's columns
-    picks: Sequence[Pick]
-    schema: pa.Schema  # of what is picked
-
-    @property
-    def per_file(self) -> bool:
-        return getattr(self.options, "per_file", False)
-
-    @cached
-    def reader(self) -> type[Reader[Any]]:
-        return registry.load(self.format).reader
-
-    def open(self, source: storage.Input, threads: int = 1) -> Reader[Any]:
-        return self.reader(source, self.options, threads)
-
-
 @contextmanager
 def blamed_on(field: str) -> Iterator[None]:
-    """Gives a spec error that has no place yet the field's."""
+    """Makes a spec error the field's."""
     try:
         yield
     except UsageError as wrong:
@@ -84,43 +34,84 @@ def blamed_on(field: str) -> Iterator[None]:
         raise
 
 
+def sql_library(spec: Spec) -> dict[str, str]:
+    """DuckDB's version, for a spec whose samples depend on it."""
+    uses_sql = spec.derive or (spec.rows and spec.rows.where)
+    return {"duckdb": metadata.version("duckdb")} if uses_sql else {}
+
+
+def source_columns(described: Mapping[str, Any]) -> list[list[str]]:
+    """The names of each source's columns, from a stored ``Recipe.described``."""
+    return [
+        [str(position) for position in range(names)] if isinstance(names, int) else names
+        for names in described["columns"]
+    ]
+
+
+class SplitKey(NamedTuple):
+    """A column of ``[split] by``, or its ``column``. It is read like a field, but not stored."""
+
+    plan: FieldPlan
+    column: str
+    is_text: bool  # as it is read
+    as_number: bool
+
+
 @dataclass(frozen=True)
 class Recipe:
     spec: Spec
     sources: Sequence[SourcePlan]
     fields: Sequence[FieldPlan]
-    group: FieldPlan | None  # the `by` key of the split, read like a field but not stored
-    code: Sequence[Code]
+    read_types: Mapping[str, pa.DataType]  # of the fields, before their steps
+    split_keys: Sequence[SplitKey]
+    rows: RowPlan | None
+    lookups: Sequence[LookupFiles]
+    code: UserCode
 
     @property
-    def all_fields(self) -> Sequence[FieldPlan]:
-        return [*self.fields, self.group] if self.group else self.fields
+    def needs_whole_files(self) -> bool:
+        """Whether a sample can be made of several rows."""
+        return any(plan.frames and not plan.per_file for plan in self.fields)
 
     @cached
     def described(self) -> dict[str, Any]:
-        """All that serving needs, as plain JSON."""
-        return {
+        """All that serving needs and that the next version is compared with, as plain JSON."""
+        described = {
             "fields": [plan.model_dump(mode="json", exclude_none=True) for plan in self.fields],
             "columns": [
                 len(source.names) if are_positions(source.names) else list(source.names)
                 for source in self.sources
             ],
-            "functions": {code.name: code.digest for code in self.code},
+            "functions": dict.fromkeys(self.code.sources, self.code.digest),
         }
+        if self.rows:
+            described["rows"] = self.rows.model_dump(mode="json", exclude_none=True)
+        if self.split_keys:
+            described["split_keys"] = [
+                {"column": key.column, "as_number": key.as_number} for key in self.split_keys
+            ]
+        return described
 
     @cached
     def fingerprint(self) -> str:
         """Covers what decides a row's values, its split, and whether it is bad."""
         spec = self.spec.resolved()
         sources = [
-            (source.format, source.name, source.options.model_dump(mode="json", exclude_none=True))
-            for source in self.spec.source
+            (
+                given.format,
+                given.name,
+                source.opener.format.revision,
+                source.options.model_dump(mode="json"),
+            )
+            for given, source in zip(self.spec.source, self.sources, strict=True)
         ]
+        types = [str(type_) for type_ in self.read_types.values()]  # other files can widen them
         # A unit's key holds its own split, so moving other files or days does not rebuild it.
         split = {k: v for k, v in spec.get("split", {}).items() if k not in ("files", "days")}
         batches = spec.get("batches", {}) | {"size": None}
         limits = batches if batches.get("format") == "multislot" else None
-        return key_of(ENCODER_REVISION, self.described, sources, split, limits)
+        others = self.code.digest, [lookup.key for lookup in self.lookups], sql_library(self.spec)
+        return key_of(ENCODER_REVISION, self.described, sources, types, split, limits, others)
 
     @cached
     def fitted_steps(self) -> dict[str, FittedStep]:
@@ -138,7 +129,7 @@ class Recipe:
 
     @property
     def functions(self) -> Functions:
-        return {code.name: code.load() for code in self.code}
+        return self.code.functions
 
     @cached
     def _labels(self) -> dict[str, str | list[str]]:
@@ -149,13 +140,18 @@ class Recipe:
 
     def run_empty(self, states: States) -> dict[str, tuple[pa.Array, str | None]]:
         """What ``run_field`` gives each field for no rows, which shows types and spec errors."""
-        picked, no_paths = [no_rows(s.schema) for s in self.sources], pa.nulls(0, pa.string())
-        read = {p.name: picked[p.source][p.name] if p.columns else no_paths for p in self.fields}
+        read = {name: pa.nulls(0, type_) for name, type_ in self.read_types.items()}
         results = {}
         for plan in self.fields:
             with blamed_on(plan.name):
                 results[plan.name] = run_field(plan, self.context(plan, read), states)
         return results
+
+    def framer(self, states: States) -> Framer | None:
+        """A new one for each run of rows, if a field has `frames`. All steps must be fitted."""
+        if not any(plan.frames for plan in self.fields):
+            return None
+        return Framer(self.fields, {name: c for name, (c, _) in self.run_empty(states).items()})
 
     def fit_rounds(self) -> list[list[str]]:
         """The states in the order they can be fitted: each needs the ones before it in a field."""

@@ -1,189 +1,137 @@
 """Makes a recipe from a spec and the first file of each source."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-import pyarrow as pa
-
-from tensorfmt import columns, storage
-from tensorfmt.columns.nesting import Nesting
-from tensorfmt.errors import DataError, UsageError, suggest
-from tensorfmt.formats import registry
-from tensorfmt.formats.base import Pick, Reader
-from tensorfmt.formats.picks import positions
-from tensorfmt.formats.schema import parts_of, to_json
+from tensorfmt import columns
+from tensorfmt.errors import UsageError
 from tensorfmt.spec.field import Field
 from tensorfmt.spec.field_plan import FieldPlan
+from tensorfmt.spec.field_resolving import FieldResolver, is_open_range
+from tensorfmt.spec.keys import can_be_key
 from tensorfmt.spec.model import Spec
-from tensorfmt.spec.recipe import Recipe, SourcePlan, blamed_on
-from tensorfmt.spec.transforms.ids import Hash
-from tensorfmt.spec.transforms.user import Code, Function
+from tensorfmt.spec.recipe import Recipe, SplitKey, blamed_on
+from tensorfmt.spec.source_plan import NamedFile, SourcePlan, open_first
+from tensorfmt.spec.split import Split
+from tensorfmt.spec.transforms.step import Step
+from tensorfmt.spec.transforms.user import GIVEN_IN_PYTHON, Function
+from tensorfmt.spec.user_code import UserCode
 
-GROUP = "split.by"
-_RANGE = re.compile(r"(-?\d*):(-?\d*)")
+Files = Sequence[Sequence[NamedFile]]  # of each source, or of each lookup
+_SQL_BATCH_BYTES = 4 << 20  # a query takes a millisecond or two, however few its rows
 
 
-def resolve(spec: Spec, first_files: Sequence[storage.File], code: Sequence[Code]) -> Recipe:
-    readers = [
-        registry.load(source.format).reader(storage.Input(file), source.options)
-        for source, file in zip(spec.source, first_files, strict=True)
-    ]
-    resolver = _Resolver(spec, readers)
-    fields = []
-    for name, field in (spec.fields or resolver.every_column()).items():
+def resolve(spec: Spec, files: Files, code: UserCode, lookup_files: Files = ()) -> Recipe:
+    openers, readers = zip(*map(open_first, spec.source, files), strict=True)
+    resolver = FieldResolver(spec, readers, lookup_files)
+    fields: list[FieldPlan] = []
+    for name, field in _name_callables(spec.fields or resolver.every_column()).items():
         with blamed_on(name):
             fields += resolver.plans(name, field)
     if len({plan.name for plan in fields}) < len(fields):
         cause = "`per_column` makes a name that another field has"
         raise UsageError(cause, place="fields", remedy="Rename one of them")
-    group = resolver.group(fields)
-    sources = []
-    for number, (source, reader) in enumerate(zip(spec.source, readers, strict=True)):
-        picks = [p.pick for p in (*fields, group) if p and p.source == number and p.columns]
-        if not picks:
+    numbers = {name for plan in fields if plan.reads_numbers for name in resolver.names_of(plan)}
+    keys = _split_keys(spec.split, resolver, fields, numbers) if spec.split else []
+    rows = resolver.rows.plan(numbers, resolver.raw_plan)
+    read = [*fields, *(key.plan for key in keys), *(rows.inputs.values() if rows else ())]
+    sources, types = [], {}
+    for number, (opener, reader) in enumerate(zip(openers, readers, strict=True)):
+        own = [plan for plan in read if plan.source == number and plan.columns and not plan.added]
+        if not own and number == 0 and rows:  # it still has to tell how many rows there are
+            own = [resolver.raw_plan(0, 0)]
+        if not own:
             place, remedy = f"source[{number + 1}]", "Add a field for it, or remove it"
             raise UsageError("no field reads this source", place=place, remedy=remedy)
-        names, schema = resolver.names[number], reader.picked_schema(picks)
-        sources.append(SourcePlan(source.format, reader.options, names, picks, schema))
-    return Recipe(spec, sources, fields, group, code)
-
-
-class _Resolver:
-    def __init__(self, spec: Spec, readers: Sequence[Reader[Any]]) -> None:
-        self.spec, self.readers = spec, readers
-        self.names = [reader.column_names() for reader in readers]
-        for reader, names in zip(readers, self.names, strict=True):
-            if not names:
-                raise DataError("it holds no rows", path=reader.source.url, remedy="Check the path")
-
-    def every_column(self) -> dict[str, Field]:
-        return {
-            name: Field(nullable=reader.schema.field(name).nullable)
-            for reader, names in zip(self.readers, self.names, strict=True)
-            for name in names
-        }
-
-    def plans(self, name: str, field: Field) -> list[FieldPlan]:
-        chosen = () if field.from_path else field.columns or (name,)
-        source = self._source_of(field.source, chosen)
-        names, reader = self.names[source], self.readers[source]
-        picked = tuple(_selector(column, names) for column in chosen)
-        runs = positions(Pick(name, picked), names, reader.source.url)
-        if field.per_column:
-            alone = {"per_column": False, "source": source}
-            return [
-                self.plans(
-                    f"{name}_{names[i]}", field.model_copy(update=alone | {"columns": (i,)})
-                )[0]
-                for run in runs
-                for i in run
-            ]
-        first = pa.string()
-        if runs:
-            first = reader.picked_schema([Pick(name, (runs[0].start,))]).types[0]
-        hashed = any(isinstance(step, Hash) for step in field.transform or ())
-        plan = FieldPlan(
-            name=name,
-            source=source,
-            columns=tuple((c.start, c.stop) if isinstance(c, range) else c for c in picked),
-            positions=tuple((run.start, run.stop) for run in runs),
-            salts=(*(i for run in runs or [range(1)] for i in run),) if hashed else (),
-            read_as=_read_as(field, first, getattr(reader.options, "dtype", None)),
-            source_schema=self._stored_types(source, runs),
-            settings=field,
+        picks = [plan.pick for plan in own]
+        # Whether a row of gaps is a sample is for the fields to say, also for the added ones.
+        asked = [pick._replace(nullable=False) if _needs_values(fields) else pick for pick in picks]
+        opener = replace(opener, options=reader.options_for(asked))
+        schema = reader.picked_schema(picks)
+        types |= dict(zip(schema.names, schema.types, strict=True))
+        names = resolver.names[number]
+        takes_all = not spec.fields or any(
+            is_open_range(column, names)
+            for plan in fields
+            if plan.source == number
+            for column in resolver.chosen[plan.name]
         )
-        return [plan]
-
-    def _stored_types(self, source: int, runs: Sequence[range]) -> list[dict[str, Any]] | None:
-        if self.spec.source[source].format == "csv" or not runs:
-            return None
-        stored = self.readers[source].schema
-        fields = {stored.field(i).name: stored.field(i).type for run in runs for i in run}
-        return to_json(pa.schema({name: t for name, t in fields.items() if parts_of(t)}))
-
-    def group(self, fields: Sequence[FieldPlan]) -> FieldPlan | None:
-        """``by`` names a column or else a field; either way the key is the cell's text."""
-        split = self.spec.split
-        if split is None or split.by is None:
-            return None
-        key = Field(columns=(split.by,), source=split.source, dtype="string", missing="")
-        if not any(split.by in names for names in self.names):
-            for plan in fields:
-                if plan.name == split.by:
-                    place = {"columns": plan.settings.columns, "from_path": plan.settings.from_path}
-                    key = key.model_copy(update=place | {"source": plan.source})
-        try:
-            (plan,) = self.plans(GROUP, key)
-            reader = self.readers[plan.source]
-            if plan.columns and reader.picked_schema([plan.pick]).types != [pa.string()]:
-                raise UsageError("a key is one text or integer", remedy="Name such a column")
-        except UsageError as wrong:
-            wrong.place = GROUP
-            raise
-        return plan
-
-    def _source_of(self, stated: int | str | None, chosen: Sequence[int | str]) -> int:
-        given = [source.name for source in self.spec.source]
-        if isinstance(stated, int) and 0 <= stated < len(given):
-            return stated
-        if isinstance(stated, str) and given.count(stated) == 1:
-            return given.index(stated)
-        remedy = "Set `source` to a source's `name`, or to its position from 0"
-        if stated is not None:
-            raise UsageError(f"{stated!r} is not one of the sources", remedy=remedy)
-        if len(given) == 1 or not chosen:
-            return 0
-        if isinstance(first := chosen[0], str) and not _RANGE.fullmatch(first):
-            fitting = [number for number, names in enumerate(self.names) if first in names]
-            if not fitting:
-                known = [name for names in self.names for name in names]
-                raise UsageError(f"no source has a column {first!r}", remedy=suggest(first, known))
-        else:
-            fitting = [n for n, r in enumerate(self.readers) if not hasattr(r.options, "per_file")]
-        if len(fitting) != 1:
-            raise UsageError(f"more than one source could give column {first!r}", remedy=remedy)
-        return fitting[0]
+        format_ = spec.source[number].format
+        least = _SQL_BATCH_BYTES if rows and rows.derived else None
+        sources.append(SourcePlan(format_, opener, names, picks, schema, takes_all, least))
+    read_types = {}
+    for plan in fields:
+        with blamed_on(plan.name):
+            read_types[plan.name] = (
+                types[plan.name] if plan.name in types else resolver.read_type(plan)
+            )
+    return Recipe(spec, sources, fields, read_types, keys, rows, resolver.rows.files, code)
 
 
-def _selector(column: int | str, names: Sequence[str]) -> int | str | range:
-    """Positions may count from the end, and a range may leave either end open."""
-
-    def from_start(position: int) -> int:
-        if position < -len(names):
-            cause = f"there is no column {position} among {len(names)}"
-            raise UsageError(cause, remedy="Check the delimiter and `columns`")
-        return position + len(names) if position < 0 else position
-
-    if isinstance(column, int):
-        return from_start(column)
-    if not (ends := _RANGE.fullmatch(column)) or column in names:
-        return column
-    run = range(from_start(int(ends[1] or 0)), from_start(int(ends[2] or len(names))))
-    if not run:
-        raise UsageError(f"the range {column!r} is empty", remedy="Its end is not included")
-    return run
+def _needs_values(fields: Sequence[FieldPlan]) -> bool:
+    return any(p.added and p.settings.missing is None and not p.settings.nullable for p in fields)
 
 
-def _read_as(field: Field, first: pa.DataType, source_dtype: str | None) -> str | None:
-    nesting = Nesting(pa.nulls(0, first))
-    items = nesting.items.type
-    for step in field.transform or ():
-        if isinstance(step, Function):
-            return step.input
-        if step.reads == "numbers":
-            return "float64"
-        if step.reads == "text":
-            # As text, integers can stand beside words, and a gap's stand-in need not be a number.
-            mixed = field.missing is not None or len(field.columns or ()) > 1
-            fits = pa.types.is_integer(items) or pa.types.is_string(items)
-            return "string" if mixed and fits and not nesting.levels else None
-    if field.dtype or not columns.is_text(items) or field.slot == "string":
-        return field.dtype
-    if (source_dtype and not field.from_path) or field.slot is None:
-        return None if field.from_path else source_dtype
-    if field.slot in ("index", "sparse"):
-        return "int64"
-    raise UsageError(
-        "text has no type, and none is guessed", remedy='Give the field a dtype, such as "float32"'
-    )
+def _name_callables(fields: Mapping[str, Field]) -> dict[str, Field]:
+    """Serving is given functions by name, so callables that share one go by their places."""
+    by_name = defaultdict[str, set[int]](set)
+    for step in (step for field in fields.values() for step in field.transform or ()):
+        if isinstance(step, Function) and step.given:
+            by_name[step.name].add(id(step.given))
+
+    def named(step: Step, place: str) -> Step:
+        is_shared = isinstance(step, Function) and len(by_name[step.name]) > 1
+        return step.model_copy(update={"name": GIVEN_IN_PYTHON + place}) if is_shared else step
+
+    def with_names(name: str, field: Field) -> Field:
+        steps = [named(step, f"{name}.{n}") for n, step in enumerate(field.transform or ())]
+        return field.model_copy(update={"transform": tuple(steps) or None})
+
+    return {name: with_names(name, field) if by_name else field for name, field in fields.items()}
+
+
+def _split_keys(
+    split: Split, resolver: FieldResolver, fields: Sequence[FieldPlan], numbers: set[str]
+) -> list[SplitKey]:
+    """``numbers`` are the names of the columns that a field reads as numbers."""
+    place = "split.by" if split.column is None else "split.column"
+    try:
+        found = [
+            (plan, name)
+            for column in split.key_columns
+            for plan, name in _key_plans(column, split, resolver, fields)
+        ]
+        stated = split.by_as or ()
+        if len(stated) not in (0, 1, len(found)):
+            cause = f"`by_as` has {len(stated)} entries for {len(found)} columns"
+            raise UsageError(cause, remedy="Give one, or one for each")
+        keys = []
+        for number, (plan, name) in enumerate(found):
+            type_ = resolver.read_type(plan)
+            if not can_be_key(type_):
+                cause = f"{name!r} holds more than one value in a row"
+                raise UsageError(cause, remedy="Name columns of text or numbers")
+            as_number = stated[number % len(stated)] == "number" if stated else name in numbers
+            plan = plan.model_copy(update={"name": f"{place}[{number + 1}]"})
+            keys.append(SplitKey(plan, name, columns.is_text(type_), as_number))
+    except UsageError as wrong:
+        wrong.place = place
+        raise
+    return keys
+
+
+def _key_plans(
+    column: int | str, split: Split, resolver: FieldResolver, fields: Sequence[FieldPlan]
+) -> list[tuple[FieldPlan, str]]:
+    """A plan for each column, with its name. A name that no column has may be a field's."""
+    key = Field(columns=(column,), source=split.source, nullable=True, per_column=True)
+    for plan in fields:
+        if plan.name == column and not resolver.rows.has(plan.name):
+            if plan.settings.from_path:
+                key = Field(from_path=plan.settings.from_path, source=plan.source)
+                return [(each, plan.name) for each in resolver.plans(plan.name, key)]
+            own = {"columns": plan.settings.columns, "source": plan.source}
+            key = key.model_copy(update=own | {"missing_values": plan.settings.missing_values})
+    plans = resolver.plans("split.by", key, as_it_is=True)
+    return [(plan, resolver.names_of(plan)[0]) for plan in plans]

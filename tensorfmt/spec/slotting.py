@@ -17,8 +17,12 @@ from tensorfmt.spec.recipe import Recipe, blamed_on
 
 def stored_schema(recipe: Recipe, states: States) -> pa.Schema:
     results, fields = recipe.run_empty(states), []
+    framer = recipe.framer(states)
     for plan in recipe.fields:
-        column, settings = results[plan.name][0], plan.settings
+        column, settings = (
+            framer.no_rows[plan.name] if framer else results[plan.name][0],
+            plan.settings,
+        )
         layout = columns.fixed_layout(Nesting(column).items.type)
         wide = layout and layout[0].kind == "f" and layout[0].itemsize > 4
         if layout and wide and settings.slot in ("dense", "sparse-value"):

@@ -2,13 +2,13 @@
 
 import math
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 from pydantic import model_validator
 
 from tensorfmt.settings import Settings
-from tensorfmt.spec.values import Column, OneOrMore, Text
+from tensorfmt.spec.values import Column, Columns, OneOrMore, Text
 
 ONLY_SPLIT = "train"
 
@@ -17,20 +17,29 @@ _DAY_RANGE = re.compile(r"(-?[0-9]+)?:(-?[0-9]+)?")
 
 
 class Split(Settings):
+    model_config = pydantic.ConfigDict(serialize_by_alias=True)
+
     ratios: dict[str, Annotated[float, pydantic.Field(gt=0)]] | None = None
-    by: Column | None = None
+    by: Columns | None = None
+    by_as: OneOrMore[Literal["text", "number"]] | None = None  # for all of `by`, or for each
     source: Column | None = None
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**63)] = 0
     files: dict[str, OneOrMore[Text]] | None = None
     days: dict[str, str] | None = None  # half-open ranges over the window, oldest day first
+    column: Column | None = None  # which holds the name of each row's split
+    column_values: OneOrMore[str] | None = pydantic.Field(None, alias="names")
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
-        ways = [way for way in (self.ratios, self.files, self.days) if way]
-        if len(ways) != 1 or (self.by is not None and not self.ratios):
+        ways = [self.ratios, self.files, self.days, self.column is not None]
+        if sum(map(bool, ways)) != 1 or (self.by is not None and not self.ratios):
             raise ValueError(
-                "a split goes by `ratios` (and `by`), by `files` or by `days`. Give one of them"
+                "a split goes by `ratios` (and `by`), `files`, `days` or `column`. Give one of them"
             )
+        if (self.column is None) != (self.column_values is None):
+            raise ValueError('`column` and `names` go together. Write names = ["train", "test"]')
+        if self.by_as and self.by is None:
+            raise ValueError("`by_as` says how `by` is read. Add `by`, or remove `by_as`")
         for days in (self.days or {}).values():
             if not _DAY_RANGE.fullmatch(days):
                 raise ValueError(f'{days!r} is not a range of days. Write it like "0:-1" or "-1:"')
@@ -43,4 +52,10 @@ class Split(Settings):
 
     @property
     def names(self) -> list[str]:
-        return sorted(self.ratios or self.files or self.days or ())
+        return sorted({*(self.ratios or self.files or self.days or self.column_values or ())})
+
+    @property
+    def key_columns(self) -> tuple[int | str, ...]:
+        """What `by` or `column` chooses."""
+        chosen = self.column if self.by is None else self.by
+        return () if chosen is None else chosen if isinstance(chosen, tuple) else (chosen,)

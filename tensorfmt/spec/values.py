@@ -24,3 +24,12 @@ def _one_of_two(given: Any) -> Any:
 
 
 Column = Annotated[StrictInt | str, BeforeValidator(_one_of_two)]
+
+
+def _one_or_more_columns(given: Any) -> Any:
+    listed = isinstance(given, list | tuple) and given
+    return tuple(map(_one_of_two, given)) if listed else _one_of_two(given)
+
+
+# Unlike `OneOrMore`, this keeps a lone column as it is written.
+Columns = Annotated[int | str | tuple[int | str, ...], BeforeValidator(_one_or_more_columns)]

@@ -121,7 +121,7 @@ def test_a_stray_quote_costs_only_its_own_row(project):
         (TABLE + "[batches]\nsize = 2", "no field has a slot"),
         (TABLE + "[shards]\nsize = 'big'", "shards.size"),
         (TABLE + "[checks]\nranges = { z = [0, 1] }", "'z' is not a field of numbers"),
-        (TABLE.replace("*.csv", "{day}.csv"), "--var day=VALUE"),
+        (TABLE.replace("*.csv", "{day}.csv"), "variables="),
         ("[[source", "not TOML"),
     ],
 )

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import pydantic
 
 from tensorfmt.errors import UsageError, suggest
+from tensorfmt.spec.transforms.frames import Frames
 from tensorfmt.spec.transforms.ids import Classes, Hash
-from tensorfmt.spec.transforms.lists import Last, Pad
+from tensorfmt.spec.transforms.lists import First, Last, Pad
 from tensorfmt.spec.transforms.numbers import Bucketize, Clip, Log1p, Scale
 from tensorfmt.spec.transforms.statistics import MinMax, Standardize
 from tensorfmt.spec.transforms.step import Step
@@ -24,17 +25,21 @@ _KINDS = (
     Hash,
     Vocab,
     Classes,
+    First,
     Last,
     Pad,
+    Frames,
     Function,
 )
 STEPS: dict[str, type[Step]] = {kind.key(): kind for kind in _KINDS}
 
 
 def _parse(given: Any) -> Step:
-    """``"log1p"``, ``{ last = 50 }`` or ``{ clip = { min = 0 } }``."""
+    """``"log1p"``, ``{ last = 50 }`` or ``{ clip = { min = 0 } }``; in Python also a function."""
     if isinstance(given, Step):
         return given
+    if callable(given):
+        given = {"function": given}
     given = (
         {given: {}} if isinstance(given, str) else dict(given) if isinstance(given, Mapping) else {}
     )

@@ -27,8 +27,8 @@ class _ListStep(Step):
             raise self.misfit(column, "a list", "Give the field a `separator`")
 
 
-class Last(_ListStep):
-    """Keeps the end of the outermost list."""
+class _Shorten(_ListStep):
+    keeps_end: ClassVar[bool]
 
     count: Length
 
@@ -37,9 +37,22 @@ class Last(_ListStep):
         offsets, items = columns.unnest(column)
         lengths = np.diff(offsets)
         kept = np.minimum(lengths, self.count)
-        runs = np.stack([lengths - kept, kept], axis=1).ravel()
-        items = items.filter(columns.from_numpy(np.tile([False, True], len(kept)).repeat(runs)))
+        halves = [lengths - kept, kept] if self.keeps_end else [kept, lengths - kept]
+        is_kept = np.tile([not self.keeps_end, self.keeps_end], len(kept))
+        items = items.filter(columns.from_numpy(is_kept.repeat(np.stack(halves, axis=1).ravel())))
         return keep_nulls(columns.nest(starts_of(kept), items), column)
+
+
+class First(_Shorten):
+    """Keeps the start of the outermost list."""
+
+    keeps_end: ClassVar = False
+
+
+class Last(_Shorten):
+    """Keeps the end of the outermost list."""
+
+    keeps_end: ClassVar = True
 
 
 class Pad(_ListStep):

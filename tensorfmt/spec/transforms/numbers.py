@@ -46,16 +46,37 @@ class Arithmetic(Step):
 
 
 class Scale(Arithmetic):
-    factor: FiniteFloat = 1
-    divisor: FiniteFloat = 1
-    offset: FiniteFloat = 0
+    """A list gives one number for each column of a tensor, or for each place on its last axis."""
+
+    factor: FiniteFloat | tuple[FiniteFloat, ...] = 1
+    divisor: FiniteFloat | tuple[FiniteFloat, ...] = 1
+    offset: FiniteFloat | tuple[FiniteFloat, ...] = 0
+
+    @property
+    def lists(self) -> dict[str, tuple[float, ...]]:
+        return {key: given for key, given in self if isinstance(given, tuple)}
+
+    def apply(self, column: pa.Array, context: Context) -> pa.Array:
+        for key, given in self.lists.items():
+            nesting = Nesting(column)
+            if len(given) not in (nesting.width, *nesting.shape[-1:]):
+                needs = f"{len(given)} columns for its `{key}`"
+                raise self.misfit(column, needs, "Give one number, or one for each column")
+        return super().apply(column, context)
 
     def compute(self, values: Array, out: Array, context: Context) -> None:
-        np.multiply(values, self.factor, out=out)
+        def spread(given: float | tuple[float, ...]) -> float | Array:
+            return np.resize(given, values.shape[1]) if isinstance(given, tuple) else given
+
+        np.multiply(values, spread(self.factor), out=out)
         if self.divisor != 1:
-            out /= self.divisor
+            out /= spread(self.divisor)
         if self.offset:
-            out += self.offset
+            out += spread(self.offset)
+
+    def for_column(self, index: int, count: int) -> Step:
+        own = {key: given[index] for key, given in self.lists.items() if len(given) == count}
+        return self.model_copy(update=own)
 
 
 class Clip(Arithmetic):

@@ -18,8 +18,8 @@ class Context:
     """One field on its way through one batch."""
 
     name: str
-    salts: Sequence[int]  # the positions of the field's columns
-    labels: str | Sequence[str]  # what a fault calls them
+    salts: Sequence[int | str]  # its columns' positions; names, for columns that have none
+    labels: str | Sequence[str]  # its columns' names
     read: Mapping[str, pa.Array]  # every field, as it was read
     functions: Mapping[str, Callable[[pa.RecordBatch], Any]]
     bad_rows: list[BadRow] = field(default_factory=list)
@@ -53,6 +53,10 @@ class Step(Settings):
     def dim(self, before: int | None, fitted: Any) -> int | None:
         """One more than the largest id that comes out, if ids do."""
         return None
+
+    def for_column(self, index: int, count: int) -> "Step":
+        """The step for one of the ``count`` fields that `per_column` makes."""
+        return self
 
     def misfit(self, column: pa.Array, needs: str, remedy: str) -> UsageError:
         cause = f"{self.key()} needs {needs}, but gets {describe(column.type)}"

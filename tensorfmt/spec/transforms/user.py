@@ -1,22 +1,20 @@
-"""A user's own function as a step. Only a build loads it; opening a dataset never does."""
+"""A user's own function as a step. ``spec.user_code`` loads it."""
 
-import functools
-import importlib.util
-import sys
-import types
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pydantic
-import xxhash
 
-from tensorfmt import columns, storage
+from tensorfmt import columns
 from tensorfmt.columns.nesting import Nesting, nulls_of
-from tensorfmt.errors import DataError, NotFoundError, UsageError
+from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.arrow.normalizing import Normalizer
 from tensorfmt.spec.transforms.step import Context, Step
+from tensorfmt.spec.values import OneOrMore, Text
+
+GIVEN_IN_PYTHON = "<python>:"
 
 
 class Function(Step):
@@ -26,37 +24,49 @@ class Function(Step):
 
     name: str  # "file.py:function" or "package.module:function"
     input: str | None = None  # the dtype to read the field's cells as
+    files: OneOrMore[Text] | None = None  # that it reads where Python cannot see it
+    # In Python, the function itself can stand in place of its name.
+    given: Callable[[pa.RecordBatch], Any] | None = pydantic.Field(None, exclude=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _take_a_callable(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and callable(given := keys.get("name")):
+            name = getattr(given, "__name__", type(given).__name__)
+            return keys | {"name": f"{GIVEN_IN_PYTHON}{name}", "given": given}
+        return keys
 
     @pydantic.field_validator("name")
     @classmethod
     def _names_a_function(cls, name: str) -> str:
         home, _, function = name.rpartition(":")
-        if not home or not function.isidentifier():
+        if not name.startswith(GIVEN_IN_PYTHON) and not (home and function.isidentifier()):
             raise ValueError("this names no function. Write 'file.py:name' or 'module:name'")
         return name
 
     def apply(self, column: pa.Array, context: Context) -> pa.Array:
-        if self.name not in context.functions:
-            remedy = f"Pass it in: functions={{{self.name!r}: ...}}"
-            raise UsageError(f"the function {self.name} is needed", remedy=remedy)
+        name = self.name.removeprefix(GIVEN_IN_PYTHON)
+        if (function := self.given or context.functions.get(name)) is None:
+            remedy = f"Pass it in: functions={{{name!r}: ...}}"
+            raise UsageError(f"the function {name} is needed", remedy=remedy)
         batch = pa.record_batch({**context.read, context.name: column})
         try:
-            result = _as_arrow(context.functions[self.name](batch))
+            result = _as_arrow(function(batch))
         except Exception as failure:
-            cause = f"{self.name} failed: {type(failure).__name__}: {failure}"
+            cause = f"{name} failed: {type(failure).__name__}: {failure}"
             remedy = (
                 "It must take a RecordBatch, also an empty one, and return an Arrow or NumPy array"
             )
             raise DataError(cause, place=f"fields.{context.name}", remedy=remedy) from failure
         if len(result) != len(column):
-            cause = f"{self.name} gave {len(result)} rows for {len(column)}"
+            cause = f"{name} gave {len(result)} rows for {len(column)}"
             raise DataError(cause, place=f"fields.{context.name}", remedy="Return one value a row")
         returned = pa.record_batch({context.name: result})
         block = Normalizer(returned.schema)(returned)
         context.bad_rows += block.bad_rows
         result = block.batch.column(0)
         lost = _unusable(result) & ~_unusable(column)
-        cause = f"{self.name} gave a null, NaN or infinity"
+        cause = f"{name} gave a null, NaN or infinity"
         context.reject_rows(np.flatnonzero(lost), cause, "Handle this row in the function")
         return result
 
@@ -79,41 +89,3 @@ def _unusable(column: pa.Array) -> columns.Array:
         items = items | ~np.isfinite(columns.to_numpy(nesting.items))
     rows[nesting.rows(np.flatnonzero(items))] = True
     return rows
-
-
-class Code(NamedTuple):
-    """A function with its file's text, which travels to the workers and counts in fingerprints."""
-
-    name: str
-    text: bytes
-
-    @classmethod
-    def read(cls, name: str, folder: str) -> "Code":
-        home = name.rpartition(":")[0]
-        try:
-            if not home.endswith(".py"):
-                module = importlib.util.find_spec(home)
-                home = (module and module.origin) or ""
-            return cls(name, storage.read_bytes(storage.normalize(home, folder)))
-        except (ImportError, ValueError, NotFoundError):
-            remedy = "Name a .py file beside the spec, or an installed module"
-            raise UsageError(f"the source of {name} cannot be found", remedy=remedy) from None
-
-    @property
-    def digest(self) -> str:
-        return xxhash.xxh3_128_hexdigest(self.text)
-
-    @functools.cache  # noqa: B019 - a few small tuples
-    def load(self) -> Callable[[pa.RecordBatch], Any]:
-        home, _, function = self.name.rpartition(":")
-        # Runs the very text that was fingerprinted, not a module imported before an edit.
-        module = types.ModuleType(f"tensorfmt_function_{self.digest}")
-        module.__package__ = "" if home.endswith(".py") else home.rpartition(".")[0]
-        sys.modules[module.__name__] = module
-        try:
-            exec(compile(self.text, home, "exec"), module.__dict__)
-            loaded: Callable[[pa.RecordBatch], Any] = getattr(module, function)
-        except Exception as failure:
-            cause = f"{self.name} cannot be loaded: {type(failure).__name__}: {failure}"
-            raise UsageError(cause, remedy="Correct the file or the name") from failure
-        return loaded

@@ -1,0 +1,281 @@
+"""Stops a build that would move rows between splits, or change hashed ids, without being asked to.
+
+A model outlives a version of its dataset. Its test rows must stay test rows, and its embeddings
+must keep their meaning.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tensorfmt import storage
+from tensorfmt.digests import strict_json
+from tensorfmt.errors import DataError, UsageError
+from tensorfmt.pipeline.inputs import InputFile
+from tensorfmt.pipeline.inventory import Inventory
+from tensorfmt.pipeline.samples import text_in_path
+from tensorfmt.spec.field_plan import FieldPlan
+from tensorfmt.spec.keys import key_text, text_array
+from tensorfmt.spec.recipe import Recipe, SplitKey, source_columns
+from tensorfmt.spec.row_plan import FILE, RANDOM, ROW
+from tensorfmt.spec.transforms.ids import Hash
+from tensorfmt.versions.manifest import InputEntry, Manifest, Version
+
+_MOVES = "rows would move to another split"
+
+
+class _Change(NamedTuple):
+    cause: str
+    lines: Sequence[str]  # that undo it: a table's heading and its keys, or a comment
+
+
+class _Known(NamedTuple):
+    """A file that the current version was built from."""
+
+    entry: InputFile
+    old_name: str
+    is_unchanged: bool
+
+
+def require_continuity(inventory: Inventory, recipe: Recipe, current: Version) -> None:
+    old, spec = current.manifest, strict_json(recipe.spec.resolved())
+    changes = list(_other_ids(recipe, spec, old))
+    if recipe.spec.split and spec["split"] == old.spec.get("split"):
+        known = [_known_files(inventory, old, number) for number in range(len(recipe.sources))]
+        changes += [*_other_names(recipe, known), *_other_row_numbers(recipe, spec, old, known[0])]
+        changes += _other_keys(recipe, old, known)
+    if changes:
+        lines = "\n\n".join("\n".join(change.lines) for change in changes)
+        causes = "; and ".join(change.cause for change in changes)
+        raise UsageError(
+            f"compared with the current version, {causes}",
+            path=inventory.loaded.url,
+            remedy=f"To keep things as they were, set these keys in the spec:\n\n{lines}\n\n"
+            "Or accept the change with `force=True`",
+        )
+
+
+def _known_files(inventory: Inventory, old: Manifest, source: int) -> list[_Known]:
+    """Found by their place, or by their content if they have moved."""
+    if source >= len(old.spec["source"]):
+        return []
+    folder, patterns = inventory.loaded.folder, old.spec["source"][source]["paths"]
+    before = {storage.normalize(e.path, folder): e for e in old.inputs if e.source == source}
+    now = inventory.sources[source]
+    copies = Counter([*(e.digest for e in before.values()), *(entry.digest for entry in now)])
+    gone = before.keys() - {entry.file.url for entry in now}
+    moved = {before[url].digest: before[url] for url in gone if copies[before[url].digest] == 2}
+    known = []
+    for entry in now:
+        # In a window, a new day is no old one, whatever it holds.
+        if then := before.get(entry.file.url) or (not entry.period and moved.get(entry.digest)):
+            same = then.digest == entry.digest if then.digest else then.bytes == entry.file.size
+            known.append(_Known(entry, then.name or _name_in_0_2(then, patterns), same))
+    return known
+
+
+def _name_in_0_2(entry: InputEntry, patterns: Sequence[str]) -> str:
+    """Release 0.2.0 named a file below the fixed prefix of the first pattern that matched it."""
+    for pattern in patterns:
+        if pattern == entry.path:
+            break
+        prefix = storage.fixed_prefix(pattern)
+        glob = pattern[len(prefix) :].replace("**/", "*").replace("[^", "[!")
+        name = entry.path.removeprefix(prefix)
+        as_deep = "**" in pattern or name.count("/") == glob.count("/")
+        is_folder = not glob or glob.endswith("/")
+        if entry.path.startswith(prefix) and (is_folder or (as_deep and fnmatchcase(name, glob))):
+            return name
+    return entry.path.rpartition("/")[2]
+
+
+def _other_names(recipe: Recipe, known: Sequence[Sequence[_Known]]) -> Iterator[_Change]:
+    for source, files in enumerate(known):
+        renamed = [file for file in files if _name_moves_rows(recipe, source, file)]
+        if not renamed:
+            continue
+        entry, old_name, _ = renamed[0]
+        cause = f"{_MOVES}, since {entry.path} would be named {entry.name!r}, not {old_name!r}"
+        roots = {_root_for(file) for file in files} - {None}
+        lines = []
+        if any(map(_root_for, renamed)):
+            root = sorted(map(str, roots))
+            lines += [f"[[source]]  # number {source + 1}", _toml_line("root", _one_or_more(root))]
+        lines += [
+            f"# Rename {file.entry.path} back to {file.old_name}"
+            for file in renamed
+            if not _root_for(file)
+        ][:5]
+        yield _Change(cause, lines)
+
+
+def _root_for(file: _Known) -> str | None:
+    """The folder below which a file has its old name."""
+    if not f"/{file.entry.path}".endswith(f"/{file.old_name}"):
+        return None
+    root = file.entry.path.removesuffix(file.old_name)
+    return (root[:-1] or root or ".").replace("{", "{{").replace("}", "}}")
+
+
+def _name_moves_rows(recipe: Recipe, source: int, file: _Known) -> bool:
+    if file.entry.name == file.old_name:
+        return False
+    if source == 0 and _follows(recipe, FILE, RANDOM):
+        return True
+    from_path = [
+        k.plan for k in recipe.split_keys if k.plan.source == source and not k.plan.columns
+    ]
+    try:
+        before = file.entry._replace(name=file.old_name)
+        return any(text_in_path(p, before) != text_in_path(p, file.entry) for p in from_path)
+    except DataError:  # the pattern has changed, or reading will say that it does not match
+        return False
+
+
+def _follows(recipe: Recipe, *built_in: str) -> bool:
+    """Whether a row's split follows from its place, or from these built-in columns."""
+    if not recipe.split_keys:
+        return bool(recipe.spec.split and recipe.spec.split.ratios)
+    added = [key.column for key in recipe.split_keys if key.plan.added]
+    return bool(recipe.rows and set(built_in) & set(recipe.rows.needed_for(added)))
+
+
+def _other_row_numbers(
+    recipe: Recipe, spec: Mapping[str, Any], old: Manifest, known: Sequence[_Known]
+) -> Iterator[_Change]:
+    then, now = old.spec["source"][0], spec["source"][0]
+    keys = [key for key in ("header", "skip") if key in then and key in now]
+    shifted = sum(then[key] for key in keys) != sum(now[key] for key in keys)
+    if shifted and _follows(recipe, ROW, RANDOM) and any(file.is_unchanged for file in known):
+        lines = ["[[source]]  # number 1", *(_toml_line(key, then[key]) for key in keys)]
+        yield _Change(f"{_MOVES}, since they would be counted from another line", lines)
+
+
+def _other_keys(
+    recipe: Recipe, old: Manifest, known: Sequence[Sequence[_Known]]
+) -> Iterator[_Change]:
+    split, keys = recipe.spec.split, recipe.split_keys
+    if not (split and keys and any(known)):
+        return
+    before = old.recipe.get("split_keys") or [
+        {"column": _key_in_0_2(recipe, old), "as_number": False}
+    ]
+    names = [key["column"] for key in before]
+    kinds = _one_or_more(["number" if key["as_number"] else "text" for key in before])
+    if names != [key.column for key in keys]:
+        if set(names) <= set(recipe.sources[keys[0].plan.source].names):
+            which = "by" if split.ratios else "column"
+            now = ", ".join(key.column for key in keys)
+            cause = f"{_MOVES}, since `{which}` would mean {now}, not {', '.join(names)}"
+            lines = [_toml_line(which, _one_or_more(names)), _toml_line("by_as", kinds)]
+            yield _Change(cause, ["[split]", *lines[: 2 if split.ratios else 1]])
+        return
+    for key, then in zip(keys, before if split.ratios else (), strict=False):
+        if not key.is_text or key.as_number == then["as_number"]:
+            continue
+        if (example := _other_spelling(recipe, key, known[key.plan.source])) is not None:
+            how = "a number" if key.as_number else "text"
+            cause = f"{_MOVES}, since {key.column!r} would count as {how}{example}"
+            yield _Change(cause, ["[split]", _toml_line("by_as", kinds)])
+            return
+
+
+def _key_in_0_2(recipe: Recipe, old: Manifest) -> str:
+    """Release 0.2.0 recorded only the spec's `by`, and took its one column as text."""
+    key, by = recipe.split_keys[0], old.spec["split"]["by"]
+    names = source_columns(old.recipe)[key.plan.source]
+    if isinstance(by, int):
+        return names[by]
+    plans = [FieldPlan.parse(plan) for plan in old.recipe["fields"] if plan["name"] == by]
+    return plans[0].column_names(names)[0] if plans and by not in names else str(by)
+
+
+def _other_spelling(recipe: Recipe, key: SplitKey, known: Sequence[_Known]) -> str | None:
+    """An example of a key that differs as text and as a number. It reads the column to find one."""
+    if key.plan.added:
+        return "" if known else None
+    for cells in (cells for file in known for cells in _key_cells(recipe, key, file.entry)):
+        text, number = key_text([cells], [False]), key_text([cells], [True])
+        if not text.equals(number):
+            pairs = zip(text.to_pylist(), number.to_pylist(), strict=True)
+            one, other = next(pair for pair in pairs if pair[0] != pair[1])
+            return f", where {one.decode()!r} is {other.decode()!r} as a number"
+    return None
+
+
+def _key_cells(recipe: Recipe, key: SplitKey, entry: InputFile) -> Iterator[pa.Array]:
+    if not key.plan.columns:
+        yield text_array([text_in_path(key.plan, entry)])
+        return
+    source = recipe.sources[key.plan.source]
+    reader = source.open(storage.Input(entry.file), name=entry.name)
+    if names := reader.column_names():
+        picks = [
+            pick for pick in source.picks_for(names, entry.file.url) if pick.name == key.plan.name
+        ]
+        yield from (block.batch.column(0) for block in reader.pick(picks))
+
+
+def _other_ids(recipe: Recipe, spec: Mapping[str, Any], old: Manifest) -> Iterator[_Change]:
+    earlier = [FieldPlan.parse(plan) for plan in old.recipe["fields"]]
+    for name, field in recipe.spec.fields.items():
+        written = spec["fields"][name]
+        if written != old.spec.get("fields", {}).get(name):
+            continue
+        steps, causes = list(written.get("transform", ())), []
+        for position, step in enumerate(field.transform or ()):
+            if not isinstance(step, Hash):
+                continue
+            then = _salts(name, step, earlier, source_columns(old.recipe))
+            now = _salts(name, step, recipe.fields, [source.names for source in recipe.sources])
+            available = {column for source in recipe.sources for column in source.names}
+            swapped = list(then) != list(now)[: len(then)] and then.keys() <= available
+            moved = [column for column in now if then.get(column, now[column]) != now[column]]
+            if moved or (swapped and not then.keys() <= now.keys()):
+                causes.append(moved[0] if moved else next(iter(then.keys() - now.keys())))
+                kept = then if swapped else {c: then.get(c, salt) for c, salt in now.items()}
+                salt = list(kept.values()) if step.salt and step.salt != "name" else step.salt
+                steps[position] = {"hash": {"size": step.size, "salt": salt}}
+        if causes:
+            lines = [f"[fields.{_toml_key(name)}]"]
+            lines += [_toml_line("columns", _one_or_more(list(then)))] if swapped else []
+            cause = (
+                f"the field {name!r} would get other ids, since its column {causes[0]!r} has moved"
+            )
+            yield _Change(cause, [*lines, _toml_line("transform", steps)])
+
+
+def _salts(
+    field: str, step: Hash, plans: Sequence[FieldPlan], sources: Sequence[Sequence[str]]
+) -> dict[str, int | str]:
+    """The salt of each column of one of the spec's fields, which `per_column` makes several."""
+    names, defaults = list[str](), list[int | str]()
+    for plan in plans:
+        own = plan.column_names(sources[plan.source])
+        if plan.salts and plan.name in (field, f"{field}_{own[0]}"):
+            names, defaults = names + own, [*defaults, *plan.salts]
+    return dict(zip(names, step.salts(defaults, names), strict=True))
+
+
+def _one_or_more(values: Sequence[str]) -> str | Sequence[str]:
+    return values[0] if len(values) == 1 else values
+
+
+def _toml_key(key: str) -> str:
+    return key if key.isascii() and key.isidentifier() else _toml(key)
+
+
+def _toml_line(key: str, value: Any) -> str:
+    return f"{_toml_key(key)} = {_toml(value)}"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(_toml_line(*item) for item in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,139 @@
+"""The columns that a row gains before its fields are made. Builds and serving share this."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt import columns
+from tensorfmt.columns import Array
+from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.errors import UsageError
+from tensorfmt.formats.arrow.normalizing import Normalizer
+from tensorfmt.formats.base import Block, Pick
+from tensorfmt.formats.picks import Picker
+from tensorfmt.kernels.hashing import hash_pairs
+from tensorfmt.settings import Settings
+from tensorfmt.spec import expressions
+from tensorfmt.spec.field_plan import FieldPlan
+from tensorfmt.spec.lookups import LookupPlan, LookupTable
+
+FILE, ROW, RANDOM = "_file", "_row", "_random"
+BUILT_IN = {FILE: pa.string(), ROW: pa.int64(), RANDOM: pa.float64()}
+# Hashes a file's name for `_random`. The split and the shuffle use small seeds, and so differ.
+RANDOM_NAME_SEED = 1 << 63
+WHERE = "rows.where"
+
+
+def random_numbers(name_hashes: Array, rows: Array, seed: int) -> pa.Array:
+    return columns.from_numpy((hash_pairs(name_hashes, rows, seed) >> np.uint64(11)) * 2.0**-53)
+
+
+def pick_added(values: Mapping[str, pa.Array], picks: Sequence[Pick]) -> Block:
+    """Picks from columns in whatever types DuckDB or a lookup gives them."""
+    batch = pa.record_batch(dict(values))
+    block = Normalizer(batch.schema)(batch)
+    return Picker(block.batch.schema, picks, "")(block)
+
+
+class Expression(Settings):
+    sql: str
+    reads: tuple[str, ...]
+
+
+class RowPlan(Settings):
+    """``[[lookup]]``, ``[derive]`` and ``[rows]``, resolved against the data."""
+
+    inputs: dict[str, FieldPlan]  # how to read the sources' columns that the rest needs
+    input_types: str  # by `schema_text`
+    lookups: tuple[LookupPlan, ...]
+    derived: dict[str, Expression]  # `where` is among them, as WHERE
+    seed: int
+
+    def lookup_of(self, name: str) -> int | None:
+        return next((n for n, lookup in enumerate(self.lookups) if name in lookup.columns), None)
+
+    def reads(self, name: str) -> Sequence[str]:
+        if name in self.derived:
+            return self.derived[name].reads
+        return () if (number := self.lookup_of(name)) is None else self.lookups[number].on
+
+    def needed_for(self, names: Iterable[str]) -> list[str]:
+        """These columns, and all that they are made from."""
+        needed = list(dict.fromkeys(names))
+        for name in needed:
+            needed += [read for read in self.reads(name) if read not in needed]
+        return needed
+
+
+class RowTable:
+    """One batch of rows. A column is looked up or derived when it is first asked for."""
+
+    def __init__(
+        self,
+        plan: RowPlan,
+        lookups: Mapping[int, LookupTable],
+        rows: int,
+        read: Callable[[str], pa.Array],
+        most_explained: int = 1,
+    ) -> None:
+        """``read`` gives one of the plan's inputs, or a built-in column."""
+        self._plan, self._lookups, self._rows, self._read = plan, lookups, rows, read
+        self._most_explained = most_explained
+        self._columns: dict[str, pa.Array] = {}
+        self._matches: dict[int, Array] = {}
+        self.bad_rows: list[BadRow] = []
+
+    def columns(self, names: Sequence[str]) -> list[pa.Array]:
+        plan, known = self._plan, self._columns
+        while waiting := [name for name in plan.needed_for(names) if name not in known]:
+            ready = [name for name in waiting if all(read in known for read in plan.reads(name))]
+            if not ready:
+                raise UsageError(f"{waiting[0]!r} is derived from itself", remedy="Correct it")
+            if plain := [name for name in ready if name not in plan.derived]:
+                known |= {name: self._read_or_look_up(name) for name in plain}
+            else:
+                self._derive(ready)
+        return [known[name] for name in names]
+
+    def matches(self, number: int) -> Array:
+        """For each row, the lookup's row with its key, or -1."""
+        if number not in self._matches:
+            keys = self.columns(self._plan.lookups[number].on)
+            self._matches[number] = self._lookups[number].find(keys)
+        return self._matches[number]
+
+    def passes_filter(self) -> Array:
+        (kept,) = self.columns([WHERE])
+        return columns.to_numpy(kept) & columns.to_numpy(kept.is_valid())
+
+    def keep(self, rows: Array) -> None:
+        """Go on with these rows alone, which include all bad ones. ``read`` must do the same."""
+        self._rows, indices = len(rows), columns.from_numpy(rows)
+        self._columns = {
+            name: column.take(indices)
+            for name, column in self._columns.items()
+            if name in self._plan.derived
+        }
+        self._matches = {number: found[rows] for number, found in self._matches.items()}
+        self.bad_rows = [b._replace(row=int(rows.searchsorted(b.row))) for b in self.bad_rows]
+
+    def pick(self, plans: Sequence[FieldPlan]) -> Block:
+        """One column for each of these fields, as a reader would give it."""
+        names = list(dict.fromkeys(name for plan in plans for name in plan.names or ()))
+        return pick_added(
+            dict(zip(names, self.columns(names), strict=True)), [p.pick for p in plans]
+        )
+
+    def _read_or_look_up(self, name: str) -> pa.Array:
+        if (number := self._plan.lookup_of(name)) is None:
+            return self._read(name)
+        return self._lookups[number].take(name, self.matches(number))
+
+    def _derive(self, names: Sequence[str]) -> None:
+        """All in one query, since each has a fixed cost."""
+        read = {r: self._columns[r] for name in names for r in self._plan.reads(name)}
+        sql = {name: self._plan.derived[name].sql for name in names}
+        results, bad_rows = expressions.evaluate(sql, read, self._rows, self._most_explained)
+        self._columns.update(zip(names, results, strict=True))
+        self.bad_rows += bad_rows
