@@ -12,6 +12,7 @@ ROWS = {
     "digits": 2000,
     "dumps": 200,
     "flowers": 150,
+    "movies": 6000,
     "reviews": 500,
     "sequences": 2000,
     "tensor-folder": 200,
@@ -30,6 +31,6 @@ def examples(tmp_path_factory):
 @pytest.mark.parametrize("name", ROWS)
 def test_each_example_builds(examples, name):
     summary = tensorfmt.build(examples / name / "dataset.toml")
-    assert summary.rows + summary.rejected == ROWS[name]
+    assert summary.rows + summary.rejected + summary.filtered == ROWS[name]
     assert bool(summary.rejected) == (name == "reviews")
     assert tensorfmt.open_dataset(summary.output).batch_files

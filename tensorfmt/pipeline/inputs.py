@@ -43,6 +43,9 @@ class Listing:
         self._real_folder = functools.cache(storage.real)
         self.left_out: dict[str, str] = {}  # the reason, by URL
         self.absent: dict[str, NotFoundError] = {}  # by period
+        self._lookup_urls: set[str] = set()  # which a source's wildcards leave out
+        self.lookups = [self._files_of(lookup, ()) for lookup in loaded.spec.lookup or ()]
+        self._lookup_urls = {entry.file.url for inputs in self.lookups for entry in inputs}
         found = [self._files_of(source, loaded.periods) for source in loaded.spec.source]
         self.sources = [[i for i in inputs if i.period not in self.absent] for inputs in found]
 
@@ -89,7 +92,9 @@ class Listing:
         matches = [
             match
             for match in storage.find(pattern, folder, [excluded], on_left_out=self._leave_out)
-            if is_data(match) and not self._is_own(match.file.url, leads_there)
+            if is_data(match)
+            and not self._is_own(match.file.url, leads_there)
+            and not (match.wildcards and match.file.url in self._lookup_urls)
         ]
         if source.ready:
             ready = fill_period(source.ready, period) if period else source.ready

@@ -10,14 +10,15 @@ from importlib import metadata
 from tensorfmt import storage
 from tensorfmt.digests import digest_of, key_of
 from tensorfmt.errors import DataError, LateError, NotFoundError, UsageError
+from tensorfmt.pipeline.function_files import current_code
 from tensorfmt.pipeline.input_digests import InputDigests
 from tensorfmt.pipeline.inputs import InputFile, Listing, changed_meanwhile, with_final_names
 from tensorfmt.pipeline.options import BuildOptions
 from tensorfmt.pipeline.runner import pause
 from tensorfmt.spec.loading import LoadedSpec
-from tensorfmt.spec.recipe import ENCODER_REVISION
-from tensorfmt.spec.transforms.user import Code, Function
+from tensorfmt.spec.recipe import ENCODER_REVISION, sql_library
 from tensorfmt.spec.transforms.vocabulary import Vocab
+from tensorfmt.spec.user_code import UserCode
 from tensorfmt.versions.history import History, Sighting
 from tensorfmt.versions.layout import VERSION_LENGTH, Layout
 from tensorfmt.versions.manifest import InputEntry, Version, open_version, stored_version
@@ -42,8 +43,9 @@ class Inventory:
     listing: Listing
     digests: InputDigests
     sources: Sequence[Sequence[InputFile]]
+    lookups: Sequence[Sequence[InputFile]]
     token_files: Mapping[str, bytes]  # what vocabularies start from, by path
-    code: Sequence[Code]
+    code: UserCode
     frozen: Version | None
     current: Version | None
     parent: Version | None  # whose fitted state is carried on
@@ -61,14 +63,17 @@ class Inventory:
                 name=entry.name,
                 digest=entry.digest,
             )
-            for number, inputs in enumerate(self.sources)
+            for number, inputs in enumerate([*self.sources, *self.lookups])
             for entry in inputs
         ]
 
     def require_unchanged(self) -> None:
         """Lists the inputs again, which in a bucket is quicker than asking for each."""
-        now = {i.file.url: i.file for inputs in Listing(self.loaded).sources for i in inputs}
-        files = [entry.file for inputs in self.sources for entry in inputs]
+        listing = Listing(self.loaded)
+        now = {
+            i.file.url: i.file for inputs in (*listing.sources, *listing.lookups) for i in inputs
+        }
+        files = [entry.file for inputs in (*self.sources, *self.lookups) for entry in inputs]
         for file, closed in zip(files, storage.require_closed(files), strict=True):
             if not now.get(file.url) == closed == file:
                 raise changed_meanwhile(file)
@@ -79,44 +84,38 @@ def take_inventory(loaded: LoadedSpec, options: BuildOptions) -> Inventory:
     like = _like(options, layout)
     listing = Listing(loaded) if like else _complete_listing(loaded, options.wait)
     sighting, digests = Sighting.take(layout), InputDigests(layout)
-    found = _as_recorded(listing.sources, like) if like else listing.sources
+    listed = [*listing.sources, *listing.lookups]
+    found = _as_recorded(listed, like) if like else listed
     sources = [
         digests.add_to(with_final_names(source, inputs, loaded.folder))
-        for source, inputs in zip(spec.source, found, strict=True)
+        for source, inputs in zip(spec.sources_and_lookups, found, strict=True)
     ]
     if like:
         _require_recorded_content(sources, like)
     steps = [step for field in spec.fields.values() for step in field.transform or ()]
-    functions = sorted({step.name for step in steps if isinstance(step, Function)})
-    code = [Code.read(name, loaded.folder) for name in functions]
     paths = sorted({step.tokens for step in steps if isinstance(step, Vocab) and step.tokens})
     token_files = {path: _read_closed(storage.normalize(path, loaded.folder)) for path in paths}
     frozen = open_version(storage.normalize(spec.frozen, loaded.folder)) if spec.frozen else None
-    key = key_of(
+    inputs_key = key_of(
         spec.resolved(),
         loaded.periods,
         [[entry.identity for entry in inputs] for inputs in sources],
         [digest_of(content) for content in token_files.values()],
         frozen and [entry.digest for entry in frozen.manifest.fitted.values()],
         frozen and frozen.manifest.recipe["fields"],
-        [function.digest for function in code],
         ENCODER_REVISION,
-        LIBRARIES,
+        LIBRARIES | sql_library(spec),
     )
     current = stored_version(layout, sighting.current) if sighting.current else None
     carries = spec.carries and not options.refit and not like
     parent = (current or _lost_current(layout, sighting)) if carries else None
-    original = like
-    if parent and parent.manifest.key == key:  # a repeated night
-        original, earlier = parent, parent.manifest.parent
-        parent = stored_version(layout, earlier) if earlier else None
-    if original and original.manifest.key == key:
-        version = original.manifest.version
-    else:
-        basis = original or parent
-        version = (key_of(key, basis.manifest.version, bool(like)) if basis else key)[
-            :VERSION_LENGTH
-        ]
+    code = current_code(
+        loaded,
+        layout,
+        lambda code: _lineage(key_of(inputs_key, code.digest), parent, like, layout)[0],
+    )
+    key = key_of(inputs_key, code.digest)
+    version, parent, original = _lineage(key, parent, like, layout)
     return Inventory(
         loaded,
         options,
@@ -124,7 +123,8 @@ def take_inventory(loaded: LoadedSpec, options: BuildOptions) -> Inventory:
         sighting,
         listing,
         digests,
-        sources,
+        sources[: len(spec.source)],
+        sources[len(spec.source) :],
         token_files,
         code,
         frozen,
@@ -134,6 +134,21 @@ def take_inventory(loaded: LoadedSpec, options: BuildOptions) -> Inventory:
         key,
         version,
     )
+
+
+def _lineage(
+    key: str, parent: Version | None, like: Version | None, layout: Layout
+) -> tuple[str, Version | None, Version | None]:
+    """The version's id, its parent, and the original that it repeats."""
+    original = like
+    if parent and parent.manifest.key == key:  # a repeated night
+        original, earlier = parent, parent.manifest.parent
+        parent = stored_version(layout, earlier) if earlier else None
+    if original and original.manifest.key == key:
+        return original.manifest.version, parent, original
+    basis = original or parent
+    version = key_of(key, basis.manifest.version, bool(like)) if basis else key
+    return version[:VERSION_LENGTH], parent, original
 
 
 def _complete_listing(loaded: LoadedSpec, wait: float | None) -> Listing:

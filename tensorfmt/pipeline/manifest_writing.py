@@ -1,6 +1,7 @@
 """Puts the manifest together from the results of a build's units."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 
@@ -9,9 +10,13 @@ import pyarrow as pa
 from tensorfmt.digests import strict_json
 from tensorfmt.errors import DataError
 from tensorfmt.formats.schema import to_json
+from tensorfmt.pipeline.function_files import for_manifest
 from tensorfmt.pipeline.inventory import LIBRARIES
 from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
+from tensorfmt.pipeline.joining import FILTERED
+from tensorfmt.pipeline.lookups import match_rates, store_lookups
 from tensorfmt.pipeline.plan import Plan
+from tensorfmt.spec.recipe import sql_library
 from tensorfmt.versions.layout import part_path
 from tensorfmt.versions.manifest import Manifest, SplitFiles, UnitEntry, WindowEntry, read_entry
 
@@ -33,6 +38,8 @@ def manifest_of(job: BuildJob, plan: Plan, results: Sequence[UnitResult]) -> Man
     inventory, loaded = plan.inventory, plan.inventory.loaded
     files: list[PartFile] = [file for result in results for file in result.files]
     assert all(file.checked for file in files)
+    counts = sum((Counter(result.counts) for result in results), Counter[str]())
+    rates = match_rates(job.recipe, counts)
     splits = {}
     for name in job.recipe.spec.split_names:
         own = [file for file in files if file.split == name]
@@ -42,6 +49,7 @@ def manifest_of(job: BuildJob, plan: Plan, results: Sequence[UnitResult]) -> Man
         )
         if not records:
             remedy = "Check the inputs" + (" and [split]" if job.recipe.spec.split else "")
+            remedy += f"; {counts[FILTERED]:,} rows were filtered out" if counts[FILTERED] else ""
             raise DataError(
                 f"the split {name!r} has no rows", path=inventory.loaded.url, remedy=remedy
             )
@@ -54,18 +62,21 @@ def manifest_of(job: BuildJob, plan: Plan, results: Sequence[UnitResult]) -> Man
         read = {entry.period for entry in inventory.sources[0]}
         absent = [period for period in periods if period not in read]
         window = WindowEntry(first=periods[0], last=periods[-1], absent=absent)
+    function_files = for_manifest(job.recipe.code, job.ledger, inventory.version)
     manifest = Manifest(
         version=inventory.version,
         schema=to_json(job.schema),
         rows_read=sum(result.rows_read for result in results),
         rows_written=sum(split.rows for split in splits.values()),
         rows_rejected=sum(entry.rows for entry in rejected),
+        rows_filtered=counts[FILTERED],
+        lookups=rates,
         missing={n: sum(result.missing.get(n, 0) for result in results) for n in job.schema.names},
         splits=splits,
         rejected=rejected,
-        fitted=dict(sorted(job.fitted.items())),
+        fitted=dict(sorted({**job.fitted, **store_lookups(job)}.items())),
         spec=strict_json(job.recipe.spec.resolved()),
-        recipe=strict_json(job.recipe.described),
+        recipe=strict_json(job.recipe.described | function_files),
         inputs=inventory.entries(),
         key=inventory.key,
         recipe_key=job.recipe.fingerprint,
@@ -76,14 +87,20 @@ def manifest_of(job: BuildJob, plan: Plan, results: Sequence[UnitResult]) -> Man
         libraries={
             "tensorfmt": metadata.version("tensorfmt"),
             **LIBRARIES,
+            **sql_library(loaded.spec),
             "pyarrow": pa.__version__,
         },
         summaries=[file.entry for file in files if file.kind == "summary"],
         units=list(_unit_entries(plan)),
         counted=list(plan.counted),
     )
-    if lost := manifest.rows_read - manifest.rows_written - manifest.rows_rejected:
-        cause = f"{lost:,} of the rows read are neither written nor rejected"
+    if (
+        lost := manifest.rows_read
+        - manifest.rows_written
+        - manifest.rows_rejected
+        - counts[FILTERED]
+    ):
+        cause = f"{lost:,} of the rows read are not written, rejected or filtered"
         raise DataError(
             cause, path=job.folder, remedy=f"Delete {inventory.layout.work()} and build again"
         )

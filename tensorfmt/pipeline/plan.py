@@ -15,6 +15,7 @@ from tensorfmt import storage
 from tensorfmt.digests import key_of
 from tensorfmt.formats.base import SeekPoint, Survey
 from tensorfmt.parallel import cores, map_ahead
+from tensorfmt.pipeline.continuity import require_continuity
 from tensorfmt.pipeline.current import Finished, find_finished
 from tensorfmt.pipeline.inputs import InputFile, require_equal_rows, require_unchanged
 from tensorfmt.pipeline.inventory import Inventory, take_inventory
@@ -24,7 +25,8 @@ from tensorfmt.pipeline.pairing import pair_by_name, require_one_order
 from tensorfmt.pipeline.resolving import make_recipe, splits_by_input
 from tensorfmt.pipeline.units import Group, Span, Unit, cut_units, narrow
 from tensorfmt.spec.loading import LoadedSpec
-from tensorfmt.spec.recipe import ENCODER_REVISION, Recipe, SourcePlan
+from tensorfmt.spec.recipe import ENCODER_REVISION, Recipe
+from tensorfmt.spec.source_plan import SourcePlan
 from tensorfmt.versions.leases import Lease
 from tensorfmt.versions.ledger import Ledger
 
@@ -79,6 +81,8 @@ class Draft:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self.recipe, self._codec = make_recipe(inventory)
+        if inventory.current and not inventory.options.force:
+            require_continuity(inventory, self.recipe, inventory.current)
         self._spec, self._size = self.recipe.spec, self.recipe.spec.shards.size
         self._split_of = splits_by_input(inventory.loaded)
         self._known = json.loads(Ledger(inventory.layout).load(_FACTS) or "{}")
@@ -127,7 +131,7 @@ class Draft:
         return rows * (self._codec.least_bytes + 4) + varying
 
     def _wants_ranges(self, group: Group) -> bool:
-        if group.weight <= self._size or group.rows < 2:
+        if group.weight <= self._size or group.rows < 2 or self.recipe.needs_whole_files:
             return False
         sizes = [_unpacked_size(spans[0].input.file) for spans in group.piece]
         largest = sizes.index(max(sizes))
@@ -200,7 +204,9 @@ class Draft:
                     input_bytes += _unpacked_size(file) * count / found[file.url].rows
             if end > start:
                 split = self._split_of(lead.input)
-                yield Group(tuple(piece), split, self._weigh(end - start, input_bytes), end - start)
+                weight = self._weigh(end - start, input_bytes)
+                weight = min(weight, self._size) if self.recipe.needs_whole_files else weight
+                yield Group(tuple(piece), split, weight, end - start)
 
 
 def begin(loaded: LoadedSpec, options: BuildOptions) -> Draft | Finished:

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from tensorfmt import storage
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.formats import registry
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.pipeline import frozen
 from tensorfmt.pipeline.carry import require_max_sizes
@@ -16,25 +14,14 @@ from tensorfmt.spec.loading import LoadedSpec
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.resolving import resolve
 from tensorfmt.spec.slotting import Slotting, stored_schema
-from tensorfmt.spec.source import Source
 from tensorfmt.spec.split import ONLY_SPLIT
-
-
-def _first_with_columns(source: Source, inputs: Sequence[InputFile]) -> storage.File:
-    """An empty part says nothing about the others."""
-    reader, options = registry.load(source.format).reader, source.options
-    files = (entry.file for entry in inputs if entry.file.size)
-    return next(
-        (f for f in files if reader(storage.Input(f), options).column_names()), inputs[0].file
-    )
 
 
 def make_recipe(inventory: Inventory) -> tuple[Recipe, SampleCodec]:
     """The recipe, with every error that the spec and the first files can show."""
     loaded = inventory.loaded
-    firsts = list(map(_first_with_columns, loaded.spec.source, inventory.sources))
     try:
-        recipe = resolve(loaded.spec, firsts, inventory.code)
+        recipe = resolve(loaded.spec, inventory.sources, inventory.code, inventory.lookups)
         if inventory.frozen:
             recipe = frozen.adopt(recipe, inventory.frozen)
         elif recipe.fitted_steps and ONLY_SPLIT not in loaded.spec.split_names:

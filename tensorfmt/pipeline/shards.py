@@ -57,14 +57,15 @@ class SummarizedSamples:
 
     def __init__(self, job: BuildJob, unit: Unit) -> None:
         self._job, self._unit = job, unit
-        self._samples = UnitSamples(job.as_seen_by(unit), unit)
+        self._samples = UnitSamples(job.as_seen_by(unit), unit, on_rows=self._summarize)
         self._summarizer = Summarizer(job.recipe)
 
     def __iter__(self) -> Iterator[SampleBlock]:
-        for block in self._samples:
-            stored = {name: column for name, (column, _) in block.columns.items()}
-            self._summarizer.add(block.read, stored, _good_rows(block))
-            yield block
+        return iter(self._samples)
+
+    def _summarize(self, block: SampleBlock) -> None:
+        stored = {name: column for name, (column, _) in block.columns.items()}
+        self._summarizer.add(block.read, stored, _good_rows(block))
 
     def summary(self) -> bytes:
         return self._summarizer.finish(self._samples.missing)
@@ -75,8 +76,9 @@ class SummarizedSamples:
         files = [*shards, self._job.store("summary", *place, samples.rows_read, self.summary())]
         if lines := samples.rejected:
             files.append(self._job.store("rejected", *place, len(lines), b"".join(lines)))
-        counts = getattr(samples, "counts", {})
-        return UnitResult(tuple(files), samples.rows_read, samples.missing, counts, tuple(staged))
+        return UnitResult(
+            tuple(files), samples.rows_read, samples.missing, samples.counts, tuple(staged)
+        )
 
 
 def _good_rows(block: SampleBlock) -> Array | None:

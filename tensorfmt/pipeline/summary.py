@@ -42,6 +42,8 @@ class Summary:
     reused_units: int = 0
     seconds: float = 0
     rows_before: int | None = None  # of the version that was current when the build started
+    filtered: int = 0
+    match_rates: dict[str, float] = field(default_factory=dict)  # by lookup
     parent: str | None = None
     window: tuple[str, str] | None = None  # its first and last day or hour
     absent: list[str] = field(default_factory=list)  # days or hours that [window] missing allowed
@@ -54,6 +56,7 @@ class Summary:
         """For people."""
         splits = ", ".join(f"{name} {rows:,}" for name, rows in self.splits.items())
         rejected = f"; {self.rejected:,} rejected" if self.rejected else ""
+        rejected += f"; {self.filtered:,} filtered" if self.filtered else ""
         change = ""
         if self.rows_before is not None and self.status == "published":
             change = f"; {self.rows - self.rows_before:+,} since the version before"
@@ -62,6 +65,9 @@ class Summary:
             "Rows": f"{self.rows:,} ({splits}){rejected}{change}",
             "Files": f"{self.files:,} ({decimal(self.bytes)})",
         }
+        for name, rate in self.match_rates.items():
+            # Rounded down, so that 100% means every row.
+            facts[f"Lookup {name}"] = f"matched {int(rate * 1000) / 10}% of rows"
         if self.units:
             speed = decimal(int(self.input_bytes / max(self.seconds, 1e-6)))
             facts["Units"] = f"{self.units:,}, of which {self.reused_units:,} reused"
@@ -122,6 +128,8 @@ def summarize(
         content_digest=manifest.digest(),
         seconds=(history.now() - inventory.sighting.started).total_seconds(),
         rows_before=current.manifest.rows_written if current else None,
+        filtered=manifest.rows_filtered,
+        match_rates={each["name"]: each["matched"] / each["rows"] for each in manifest.lookups},
         parent=manifest.parent,
         window=(window.first, window.last) if window else None,
         absent=window.absent if window else [],

@@ -15,6 +15,7 @@ from tensorfmt.spec.field import Field
 from tensorfmt.spec.memory_sources import MemorySources
 from tensorfmt.spec.model import Spec
 from tensorfmt.spec.source import Source
+from tensorfmt.spec.transforms.user import Function
 from tensorfmt.spec.transforms.vocabulary import Vocab
 from tensorfmt.spec.variables import (
     as_time,
@@ -60,12 +61,13 @@ def check_spec(given: Mapping[str, Any], url: str = "the spec") -> Spec:
     spec = Spec.parse(given, path=url)
     for location in filter(None, (spec.output, spec.frozen)):
         storage.normalize(location)
-    for number, source in enumerate(spec.source, 1):
-        try:
-            _ = source.options, [storage.normalize(path) for path in source.paths]
-        except Error as wrong:
-            wrong.path, wrong.place = url, f"source[{number}].{wrong.place}".rstrip(".")
-            raise
+    for key, sources in (("source", spec.source), ("lookup", spec.lookup or ())):
+        for number, source in enumerate(sources, 1):
+            try:
+                _ = source.options, [storage.normalize(path) for path in source.paths]
+            except Error as wrong:
+                wrong.path, wrong.place = url, f"{key}[{number}].{wrong.place}".rstrip(".")
+                raise
     return spec
 
 
@@ -101,6 +103,8 @@ class _Filler:
         steps = [
             step.model_copy(update={"tokens": self.text(step.tokens)})
             if isinstance(step, Vocab) and step.tokens
+            else step.model_copy(update={"files": tuple(map(self.text, step.files))})
+            if isinstance(step, Function) and step.files
             else step
             for step in field.transform or ()
         ]
@@ -114,6 +118,7 @@ class _Filler:
         return spec.model_copy(
             update={
                 "source": tuple(self.source(each, bool(spec.window)) for each in spec.source),
+                "lookup": spec.lookup and tuple(self.source(each, False) for each in spec.lookup),
                 "fields": {name: self._field(field) for name, field in spec.fields.items()},
                 "frozen": spec.frozen and self.text(spec.frozen),
                 "split": split,

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt, StrictInt, model_validator
 from tensorfmt import storage
 from tensorfmt.settings import ByteSize, Settings
 from tensorfmt.spec.field import Field
+from tensorfmt.spec.rows import Lookup, RowFilter
 from tensorfmt.spec.source import Pairing, Source
 from tensorfmt.spec.split import ONLY_SPLIT, Split
 from tensorfmt.spec.values import OneOrMore, Text
@@ -58,6 +59,9 @@ class Spec(Settings):
     output: Text | None = None
     source: OneOrMore[Source]
     pair: Pairing = "name"
+    lookup: OneOrMore[Lookup] | None = None
+    derive: dict[Text, Text] | None = None
+    rows: RowFilter | None = None
     fields: dict[Text, Field] = {}  # noqa: RUF012
     window: Window | None = None
     frozen: Text | None = None
@@ -98,6 +102,10 @@ class Spec(Settings):
         return self
 
     @property
+    def sources_and_lookups(self) -> tuple[Source, ...]:
+        return (*self.source, *(self.lookup or ()))
+
+    @property
     def carries(self) -> bool:
         return bool(self.fit and self.fit.carry)
 
@@ -113,6 +121,7 @@ class Spec(Settings):
     def resolved(self) -> dict[str, Any]:
         """Plain JSON with every default filled in, and without ``output`` and ``stores``."""
         plain = self.model_dump(mode="json", exclude={"output", "stores"}, exclude_none=True)
-        for written, source in zip(plain["source"], self.source, strict=True):
+        tables = [*plain["source"], *plain.get("lookup", ())]
+        for written, source in zip(tables, self.sources_and_lookups, strict=True):
             written |= source.options.model_dump(mode="json", exclude_none=True)
         return plain

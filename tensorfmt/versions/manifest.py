@@ -96,6 +96,8 @@ class Manifest(_Model, frozen=True):
     recipe: dict[str, Any]
     inputs: list[InputEntry]
     # Version 0.2.0 did not record the rest.
+    rows_filtered: int = 0
+    lookups: list[dict[str, Any]] = []  # each one's name, and the rows looked up and matched
     key: str | None = None  # of the spec and the inputs, which `version` follows from
     recipe_key: str | None = None
     parent: str | None = None

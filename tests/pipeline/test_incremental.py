@@ -267,9 +267,11 @@ def test_frozen_salts_count_in_the_version(project):
     for header in ("id,other", "other,id"):
         project.write("base.txt", f"{header}\nx,x\n")
         project.build(
-            NAMED_TABLE.replace("*.csv", "base.txt") + fields, output=project.folder / "base"
+            NAMED_TABLE.replace("*.csv", "base.txt") + fields,
+            output=project.folder / "base",
+            force=True,
         )
-        project.build(f'frozen = "base"\n{NAMED_TABLE}{fields}')
+        project.build(f'frozen = "base"\n{NAMED_TABLE}{fields}', force=True)
         ids += project.samples()["id"]
         assert ids[-1] == tensorfmt.open_dataset(project.folder / "base")[0]["id"]
     assert ids[0] != ids[1]
