@@ -14,6 +14,7 @@ from tensorfmt.columns.nesting import Nesting
 from tensorfmt.columns.shaping import with_shape
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.casts import cast_column
+from tensorfmt.formats.text.lists import split_cells
 from tensorfmt.settings import Settings
 from tensorfmt.spec.field import Field
 from tensorfmt.spec.transforms import cells
@@ -124,7 +125,7 @@ def _values(plan: FieldPlan, column: pa.Array, context: Context) -> pa.Array:
     settings = plan.settings
     if not (settings.separator or settings.from_path):
         return column
-    column = cells.split_cells(column, settings.separator or ())
+    column = split_cells(column, settings.separator or (), plan.read_as not in (None, "string"))
     if settings.slot == "sparse-value" and settings.separator:
         return cells.parse_sparse(
             column, settings.value_separator, plan.read_as or "float64", context

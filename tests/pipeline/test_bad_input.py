@@ -84,11 +84,11 @@ def test_a_wrong_value_count_is_never_set_aside(project):
     assert "x-0.csv" in project.refuse(DUMPS + "[errors]\nmax_rows = 100")
 
 
-def test_a_stray_quote_costs_only_its_own_row(project):
+def test_no_line_inside_a_quoted_cell_becomes_a_sample(project):
     project.write("a.csv", 'text,n\n"a, b",1\n"open,2\nplain,3\nshut",4\n')
-    project.build(NAMED_TABLE + "[errors]\nmax_rows = 2")
-    assert project.samples() == {"text": ["a, b", "plain"], "n": ["1", "3"]}
-    assert [row["line"] for row in project.rejected()] == [3, 5]
+    project.build(NAMED_TABLE + "[errors]\nmax_rows = 3")
+    assert project.samples() == {"text": ["a, b"], "n": ["1"]}
+    assert [row["line"] for row in project.rejected()] == [3, 4, 5]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorfmt
+from tensorfmt.formats.text.lists import split_cells
 from tensorfmt.kernels.hashing import hash_cells, hash_keys
-from tensorfmt.spec.transforms.cells import split_cells
 from tensorfmt.spec.transforms.numbers import _log1p
 from tensorfmt.spec.transforms.tokens import TokenTable
 from tests.projects import NAMED_TABLE, TABLE, numbers, table_text, tensorfmt_command
@@ -115,7 +115,7 @@ def test_cells_split_as_in_python(cells, separator):
     wanted = [cell.split(separator) if cell else [] for cell in cells]
     if separator.isspace():
         wanted = [list(filter(None, items)) for items in wanted]
-    lists = split_cells(pa.array(["before", *cells, separator])[1:-1], [separator])
+    lists = split_cells(pa.array(["before", *cells, separator])[1:-1], [separator], False)
     lists.validate(full=True)
     assert lists.to_pylist() == wanted
 
