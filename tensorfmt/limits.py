@@ -9,4 +9,5 @@ MAX_RANK = 32
 MAX_NESTING = 8  # lists within lists
 MAX_FEATURES = 20_000  # different names that a scan of protobuf records may find
 MAX_LOOKUP_BYTES = 1 << 30  # a lookup's files, and its used columns in memory
+MAX_SAFETENSORS_HEADER_BYTES = 100_000_000  # as in the safetensors library
 MAX_SPEC_BYTES = 256 << 10

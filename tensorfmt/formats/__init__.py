@@ -11,9 +11,21 @@ from typing import TYPE_CHECKING, Any
 from tensorfmt.formats.registry import register
 
 if TYPE_CHECKING:
-    from tensorfmt.formats.base import Block, Format, Reader, Rows, SeekPoint, Survey, Target
+    from tensorfmt.formats.base import START, Block, Format, Reader, Rows, SeekPoint, Survey, Target
+    from tensorfmt.settings import Settings
 
-__all__ = ["Block", "Format", "Reader", "Rows", "SeekPoint", "Survey", "Target", "register"]
+__all__ = [
+    "START",
+    "Block",
+    "Format",
+    "Reader",
+    "Rows",
+    "SeekPoint",
+    "Settings",
+    "Survey",
+    "Target",
+    "register",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -59,6 +59,7 @@ class Reader(ABC, Generic[OptionsT]):
 
     def __init__(self, source: storage.Input, options: OptionsT, threads: int = 1) -> None:
         self.source, self.options, self.threads = source, options, threads
+        self.name = source.url.rpartition("/")[2]  # an opener makes it the path below the root
 
     @property
     @abstractmethod
@@ -202,6 +203,8 @@ class Format:
     per_file: Callable[[Any], bool] = _never
     # A file's types are cheap to read, so a build compares those of all files before it starts.
     typed_header: bool = False
+    # Where columns follow from the rows: gives options under which all these files have the same.
+    shared_options: Callable[[Any, Iterable[storage.Input]], Settings] | None = None
 
     # The writer takes every Arrow type, so it is given columns as their source stores them.
     any_type: bool = False

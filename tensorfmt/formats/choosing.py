@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -22,10 +23,20 @@ Cast: TypeAlias = str | Mapping[str, str] | None
 _SHAPED = re.compile(r"(\w+)\[((?: *-?\d{1,10} *,)* *-?\d{1,10} *)\]")
 
 
+@lru_cache(256)
+def _is_castable(type_: pa.DataType) -> bool:
+    return is_castable(usual_type(type_))
+
+
 class Choice(NamedTuple):
     names: Sequence[str | int] | None = None
     cast: Cast = None
     target: Format | None = None  # what will be written
+    as_stored: bool = False  # keep the files' own Arrow types, as a target of any type does
+
+    @property
+    def keeps_types(self) -> bool:
+        return self.as_stored or bool(self.target and self.target.any_type)
 
     def left_out(self, schema: pa.Schema) -> list[str]:
         """A row index is no feature, so it is written only where it is asked for."""
@@ -38,7 +49,7 @@ class Choice(NamedTuple):
     def cast_of(self, field: pa.Field) -> tuple[str | None, Shape | None]:
         """The column's new dtype and shape."""
         cast = self.cast.get(field.name) if isinstance(self.cast, Mapping) else None
-        if isinstance(self.cast, str) and is_castable(usual_type(field.type)):
+        if isinstance(self.cast, str) and _is_castable(field.type):
             cast = self.cast
         if not cast and self.target and self.target.text_cells and has_text_form(field.type):
             cast = "string"
@@ -60,7 +71,8 @@ class Chosen:
             names = order
         if left_out := choice.left_out(schema):
             names = [name for name in names or schema.names if name not in left_out]
-        if names is not None or choice.cast or any(choice.cast_of(f)[0] for f in schema):
+        as_text = choice.target and choice.target.text_cells
+        if names is not None or choice.cast or (as_text and any(map(has_text_form, schema.types))):
             self._pick(range(len(schema)) if names is None else names)
 
     def _pick(self, chosen: Sequence[str | int]) -> None:
@@ -71,7 +83,7 @@ class Chosen:
             names = [field.name for field in fields]
         # An empty number cell is a null, unless it would be a hole in a vector.
         gaps = reader.format.text_cells and bool(target and not target.joins_columns)
-        whole = Pick("", (), verbatim=True, as_stored=bool(target and target.any_type))
+        whole = Pick("", (), verbatim=True, as_stored=self._choice.keeps_types)
         self._picks = []
         for number, name in enumerate(chosen):
             position = positions(Pick("the choice", (name,)), names, url)[0].start

@@ -48,7 +48,7 @@ class ConvertSource:
             cause = "data in memory has no format and no options for reading"
             raise UsageError(cause, remedy="Leave `source_format` and `read` out")
         else:
-            reader = memory.reader_of(self._data, choice.target.any_type)
+            reader = memory.reader_of(self._data, choice.keeps_types)
             self._joined = joined = Joined(reader, lambda: iter(()), choice)
         rows = joined.rows._replace(batches=self._watched(joined, choice))
         return choice.target.prepare(rows, storage.without_compression(suffix))

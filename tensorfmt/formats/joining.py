@@ -25,6 +25,7 @@ class Joined:
         self, first: SourceReader, rest: Callable[[], Iterator[SourceReader]], choice: Choice
     ) -> None:
         self.first, self._rest, self._choice = first, rest, choice
+        self._first_chosen = Chosen(first, choice, first.schema.names)
         self._firsts: list[int] = []  # for each file that has been begun, the rows before it
         self._urls: list[str] = []
         self._counts, schema = [], None
@@ -42,7 +43,7 @@ class Joined:
 
     def _files(self) -> Iterator[Chosen]:
         order = self.first.schema.names
-        yield Chosen(self.first, self._choice, order)
+        yield self._first_chosen
         for reader in self._rest():
             if not is_blank(reader):
                 yield Chosen(reader, self._choice, order)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 class Member(NamedTuple):
@@ -14,7 +15,10 @@ class Member(NamedTuple):
     def of(self, column: pa.Array) -> pa.Array:
         """Its values, which are null where a struct around them is."""
         for position in self.path:
-            column = column.flatten()[position]
+            member = column.field(position)
+            # pyarrow aborts where it would have to add nulls to these two.
+            is_fragile = isinstance(member.type, pa.UnionType | pa.RunEndEncodedType)
+            column = member if is_fragile else pc.struct_field(column, [position])
         return column
 
 

@@ -37,7 +37,7 @@ class Opener:
 
     def agreeing(self, files: Sequence[NamedFile]) -> "Opener":
         """An opener for these files. It compares their types if that is cheap."""
-        opener = self.with_folders(files)
+        opener = self.with_folders(files).with_shared_options(files)
         cheap = self.format.typed_header and not self.format.per_file(self.options)
         return opener.with_common_types(files) if cheap and files[1:] else opener
 
@@ -50,6 +50,12 @@ class Opener:
             for key in dict.fromkeys(key for values in found for key in values)
         ]
         return dataclasses.replace(self, folders=fields)
+
+    def with_shared_options(self, files: Sequence[NamedFile]) -> "Opener":
+        if not (self.format.shared_options and files[1:]):
+            return self
+        inputs = storage.open_inputs([file for file, _ in files])
+        return dataclasses.replace(self, options=self.format.shared_options(self.options, inputs))
 
     def with_common_types(self, files: Sequence[NamedFile]) -> "Opener":
         def schema_of(named: NamedFile) -> pa.Schema:
@@ -68,6 +74,7 @@ class SourceReader(Reader[Any]):
     def __init__(self, opener: Opener, own: Reader[Any], name: str) -> None:
         super().__init__(own.source, own.options, own.threads)
         self.own, self.format, self._opener = own, opener.format, opener
+        self.name = own.name = name or own.name
         self._values = folder_values(name) if opener.folders else {}
         self.expansion, self.disagreement = own.expansion, own.disagreement
 
@@ -77,9 +84,7 @@ class SourceReader(Reader[Any]):
 
     @property
     def stated_dtype(self) -> str | None:
-        return self.own.stated_dtype or (
-            self.options.dtype if "missing_values" in dict(self.options) else None
-        )
+        return self.own.stated_dtype
 
     def options_for(self, picks: Sequence[Pick]) -> Any:
         return self.own.options_for(self._plan(picks).asked)

@@ -36,6 +36,7 @@ FORMATS = {
     "arrow": Listing("arrow.ipc:FORMAT", (".arrow", ".feather", ".arrows")),
     "parquet": Listing("arrow.parquet:FORMAT", (".parquet", ".pq")),
     "npy": Listing("tensors.npy:FORMAT", (".npy", ".npz")),
+    "safetensors": Listing("tensors.safetensors:FORMAT", (".safetensors",)),
     "recordio": Listing("recordio:FORMAT", (".recordio",)),
     "slots": Listing("slots:FORMAT", (".slots",)),
     "multislot": Listing("token_text.multislot:FORMAT", (".multislot",), compressible=True),
@@ -49,6 +50,7 @@ FORMATS = {
     "tfrecord": Listing(
         "features.tfrecord:FORMAT", (".tfrecord", ".tfrecords", ".tfrec", ".record"), True
     ),
+    "files": Listing("files:FORMAT", ()),
 }
 _SHARD_NUMBER = re.compile(r"[-_.]\d+-of-\d+$")
 
@@ -107,12 +109,6 @@ def _load_own(name: str) -> "Format":
     home, suffixes, compressible = FORMATS[name]
     module, attribute = home.split(":")
     found: Format = getattr(import_module(f"tensorfmt.formats.{module}"), attribute)
-    if name == "csv":
-        found = dataclasses.replace(found, text_cells=True)
-    if name.startswith("rml-") and not found.tensors:
-        from tensorfmt.formats.tensors.preparing import as_one_tensor
-
-        found = dataclasses.replace(found, prepare=as_one_tensor)
     return dataclasses.replace(found, suffixes=suffixes, compressible=compressible)
 
 

@@ -88,8 +88,8 @@ class SourceFiles:
 
     def joined(self, choice: Choice, opened: storage.Input | None = None) -> Joined:
         """``opened`` is the only file, if the caller holds it already."""
-        as_stored = bool(choice.target and choice.target.any_type)
-        opener = dataclasses.replace(self.opener, as_stored=as_stored)
+        opener = dataclasses.replace(self.opener, as_stored=choice.keeps_types)
+        opener = opener.with_shared_options(self.files)
         if opened:
             return Joined(opener.open(opened, "", self._threads), lambda: iter(()), choice)
         try:
@@ -114,10 +114,12 @@ def open_readers(
     format: str | None = None,
     options: Mapping[str, Any] | None = None,
     threads: int = 1,
+    as_stored: bool = False,
 ) -> Iterator[tuple[str, SourceReader]]:
     """Each file's reader, as a build opens it, with the format's name."""
     source = SourceFiles(named_files(src), format, options, threads)
-    readers = source.readers(source.opener.agreeing(source.files))
+    opener = dataclasses.replace(source.opener, as_stored=as_stored)
+    readers = source.readers(opener.agreeing(source.files))
     return ((source.name, reader) for reader in readers)
 
 
@@ -129,10 +131,14 @@ def open_rows(
     *,
     columns: Sequence[str | int] | None = None,
     cast: Cast = None,
+    as_stored: bool = False,
 ) -> Rows:
-    """The rows of a file, folder, glob or list of them. The first bad row raises an error."""
+    """The rows of a file, folder, glob or list of them. The first bad row raises an error.
+
+    With ``as_stored``, columns keep the Arrow types of their files, and nulls inside lists.
+    """
     source = SourceFiles(named_files(src), format, options, threads)
-    return source.joined(Choice(listed(columns), cast)).rows
+    return source.joined(Choice(listed(columns), cast, None, as_stored)).rows
 
 
 def listed(columns: Sequence[str | int] | None) -> Sequence[str | int] | None:

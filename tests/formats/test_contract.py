@@ -73,6 +73,9 @@ CASES = {
     "arrow": Case(MIXED, typed=True, framed=True),
     "parquet": Case(MIXED, write={"row_group": "1KiB"}, typed=True, framed=True),
     "npy": Case(tensor, typed=True, framed=True),
+    "safetensors": Case(
+        made_of(TypeParts("int8"), TypeParts("float32", (2,))), typed=True, framed=True
+    ),
     "recordio": Case(MIXED, write={"chunk": "1KiB"}, typed=True, checksummed=True, framed=True),
     "slots": Case(tensor, write={"size": 16}, typed=True, checksummed=True),
     "multislot": Case(sequences, {"slots": "ids:uint64"}),
@@ -83,6 +86,9 @@ CASES = {
     "sagemaker": Case(labelled_tensors, typed=True),
     "tfrecord": Case(MIXED, {"features": FEATURES}, checksummed=True),
 }
+
+
+WRITTEN = [name for name in registry.FORMATS if name != "files"]
 
 
 class Subject:
@@ -103,7 +109,7 @@ class Subject:
         return {path.name: path.read_bytes() for path in self.folder.iterdir()}
 
 
-@pytest.fixture(params=registry.FORMATS)
+@pytest.fixture(params=WRITTEN)
 def subject(request, tmp_path):
     return Subject(request.param, tmp_path)
 
@@ -265,6 +271,11 @@ def test_convert_reaches_it_with_gzip_or_refuses_that(subject):
         assert convert(packed).rows == convert(subject.path).rows == 20
         assert gzip.decompress(packed.read_bytes()) == subject.path.read_bytes()
         assert subject.read(packed) == rows_of(batch)
+        for other in (f"{subject.path}{suffix}" for suffix in (".zst", ".bz2", ".xz")):
+            convert(other)
+            assert subject.read(other) == rows_of(batch)
+            assert subject.reader(other).survey(1).rows == 20
+            assert 10 <= subject.reader(other).estimate_rows() <= 40
     else:
         with pytest.raises(tensorfmt.UsageError):
             convert(packed)

@@ -24,12 +24,11 @@ import pytest
 
 import tensorfmt
 from tensorfmt import columns, recordio
-from tensorfmt.formats import registry
 from tensorfmt.formats.recordio import salvage_with_schema
 from tensorfmt.formats.schema import TypeParts
 from tests.formats import files
 from tests.formats.random_columns import random_batch
-from tests.formats.test_contract import Case, Subject, labelled_tensors, made_of
+from tests.formats.test_contract import WRITTEN, Case, Subject, labelled_tensors, made_of
 
 ROUNDS = 300
 HANG_SECONDS = 60  # for one input, which may be the one that compiles a kernel
@@ -179,7 +178,7 @@ def findings(subject, rounds, seed):
 
 def main(folder, rounds=ROUNDS, seed=0, *names):
     faulthandler.enable()
-    for name in names or registry.FORMATS:
+    for name in names or WRITTEN:
         for subject in subjects(name, Path(folder)):
             for finding in findings(subject, int(rounds), seed):
                 print(finding, flush=True)
@@ -196,7 +195,7 @@ def test_no_mutation_gets_past_the_errors(tmp_path):
         text=True,
     )
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
-    assert done.stderr.count(" done\n") == len(registry.FORMATS)
+    assert done.stderr.count(" done\n") == len(WRITTEN)
 
 
 if __name__ == "__main__":

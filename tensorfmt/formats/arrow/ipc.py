@@ -1,6 +1,6 @@
 """Arrow IPC: the file form (also called Feather 2), which opens with ``ARROW1``, and the stream.
 
-pyarrow decodes both; ``arrow_messages`` gives row counts and unpacked sizes beforehand.
+pyarrow decodes both; ``messages`` gives row counts and unpacked sizes beforehand.
 """
 
 import itertools
@@ -13,8 +13,9 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.columns import step_bytes
-from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import DataError
+from tensorfmt.formats.arrow import stand_ins
+from tensorfmt.formats.arrow.dictionaries import GrowingDictionaries
 from tensorfmt.formats.arrow.messages import (
     BATCHES,
     DICTIONARIES,
@@ -24,7 +25,9 @@ from tensorfmt.formats.arrow.messages import (
     streamed,
     unpacked_size,
 )
-from tensorfmt.formats.arrow.reading import PyArrowReader
+from tensorfmt.formats.arrow.nested import types_in, viewed
+from tensorfmt.formats.arrow.reading import PyArrowReader, validated
+from tensorfmt.formats.arrow.writing import compacted
 from tensorfmt.formats.base import BLOCK_BYTES, Format, Rows, SeekPoint, Target
 from tensorfmt.limits import MAX_ARROW_GROWTH, MAX_CHUNK_BYTES
 from tensorfmt.parallel import cached, map_ahead
@@ -42,9 +45,17 @@ class ArrowReader(PyArrowReader):
         return self.source.read(0, len(MAGIC)) == MAGIC
 
     def _stored_schema(self, file: pa.NativeFile) -> pa.Schema:
-        return (pa.ipc.open_file if self._is_file else pa.ipc.open_stream)(file).schema
+        schema = (pa.ipc.open_file if self._is_file else pa.ipc.open_stream)(file).schema
+        return stand_ins.noted(schema, stand_ins.for_python)
 
     def _stored_batches(
+        self, file: pa.NativeFile, start: SeekPoint, wanted: list[int]
+    ) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema(map(self._stored.field, wanted), self._stored.metadata)
+        for batch in map(validated, self._decoded(file, start, wanted)):
+            yield batch if batch.schema == schema else viewed(batch, schema)
+
+    def _decoded(
         self, file: pa.NativeFile, start: SeekPoint, wanted: list[int]
     ) -> Iterator[pa.RecordBatch]:
         some = wanted if len(wanted) < len(self._stored) else None
@@ -109,11 +120,23 @@ class WriteOptions(Settings):
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
     stream = target.url.lower().endswith(".arrows") if options.stream is None else options.stream
     compression = None if options.compression == "none" else options.compression
-    settings = pa.ipc.IpcWriteOptions(compression=compression)
-    start = pa.ipc.new_stream if stream else pa.ipc.new_file
-    with start(target.sink, rows.schema, options=settings) as writer:
-        for batch in rebatched(rows.batches, step_bytes(len(rows.schema), BLOCK_BYTES)):
-            writer.write_batch(batch)
+    settings = pa.ipc.IpcWriteOptions(compression=compression, emit_dictionary_deltas=not stream)
+    schema = stand_ins.restored(rows.schema, stand_ins.for_python)
+    # Batches that are joined can need more indices or run ends than their type has.
+    types = (inner for type_ in schema.types for inner in types_in(type_))
+    is_coded = any(
+        isinstance(t, pa.DictionaryType | pa.RunEndEncodedType | pa.UnionType) for t in types
+    )
+    size = None if is_coded else step_bytes(len(schema), BLOCK_BYTES)
+    start, grow = pa.ipc.new_stream if stream else pa.ipc.new_file, GrowingDictionaries(schema)
+    with start(target.sink, schema, options=settings) as writer:
+        for batch in compacted(rows.batches, rows.schema, size):
+            try:
+                batch = batch if stream else grow(batch)
+                writer.write_batch(batch if schema == rows.schema else viewed(batch, schema))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as failure:
+                cause = f"a column's dictionaries do not fit in one, as a file needs ({failure})"
+                raise DataError(cause, remedy="Write a stream: `write={'stream': True}`") from None
 
 
-FORMAT = Format(ArrowReader, Settings, write, WriteOptions, typed_header=True)
+FORMAT = Format(ArrowReader, Settings, write, WriteOptions, typed_header=True, any_type=True)

@@ -1,6 +1,8 @@
 """What an Arrow IPC file's FlatBuffers say, which pyarrow tells only after reading a whole batch.
 
-Malformed ones raise ``struct.error``.
+pyarrow has no limit on what a compressed buffer may unpack to, no memory pool that can be capped,
+and no way to see a message's buffers before it allocates for them. So the sizes are read here.
+Malformed messages raise ``struct.error``.
 """
 
 import struct

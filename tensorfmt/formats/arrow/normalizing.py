@@ -9,6 +9,8 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.nesting import nulls_of, with_nulls
 from tensorfmt.columns.rebatching import sums_between
+from tensorfmt.formats.arrow.retyping import retyped
+from tensorfmt.formats.arrow.stand_ins import for_copying
 from tensorfmt.formats.blocks import Block
 from tensorfmt.formats.schema import parts_of
 
@@ -75,20 +77,11 @@ def needs_work(field: pa.Field) -> bool:
 
 def _decoded(column: pa.Array) -> pa.Array:
     """With each row's value spelled out."""
-    if pa.types.is_dictionary(column.type):
-        return _decoded(column.dictionary_decode())
-    if pa.types.is_run_end_encoded(column.type):
-        return _decoded(run_values(column))
+    if isinstance(column.type, pa.DictionaryType | pa.RunEndEncodedType):
+        return _decoded(retyped(column, for_copying(column.type.value_type)))
     if isinstance(column.type, pa.Bool8Type):
         return column.storage.cast(pa.bool_())
     return column.storage if isinstance(column.type, pa.JsonType | pa.UuidType) else column
-
-
-def run_values(column: pa.Array) -> pa.Array:
-    """A run-end encoded column's values. Arrow's own function knows only some types."""
-    rows = np.arange(column.offset, column.offset + len(column))
-    runs = columns.to_numpy(column.run_ends).searchsorted(rows, "right")
-    return column.values.take(columns.from_numpy(runs))
 
 
 def null_items(column: pa.Array) -> Array | None:

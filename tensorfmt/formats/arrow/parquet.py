@@ -1,6 +1,7 @@
-"""Parquet, through pyarrow. Tensor types travel in the Arrow schema that the footer holds."""
+"""Parquet, through pyarrow. The types that it lacks are stored under ``stand_ins``."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -8,17 +9,34 @@ import pyarrow.parquet as pq
 
 from tensorfmt import storage
 from tensorfmt.columns import step_bytes
-from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import DataError
-from tensorfmt.formats.arrow.reading import PyArrowReader
+from tensorfmt.formats.arrow import stand_ins
+from tensorfmt.formats.arrow.nested import types_in
+from tensorfmt.formats.arrow.reading import PyArrowReader, validated
+from tensorfmt.formats.arrow.retyping import retyped_batch
+from tensorfmt.formats.arrow.writing import compacted
 from tensorfmt.formats.base import BLOCK_BYTES, Format, Rows, SeekPoint, Target
-from tensorfmt.formats.schema import parts_of
 from tensorfmt.parallel import cached
 from tensorfmt.settings import ByteSize, Settings
 
 _FIRST_BATCH_ROWS = 16
 _COLUMN_BUFFER_BYTES = 256 << 10
 _FETCHED_WHOLE_BYTES = 128 << 20  # from a bucket, a row group up to this size comes in few requests
+# Parquet counts rows only through its columns, so this one stands in for none.
+_NO_COLUMNS = pa.schema([pa.field("", pa.null(), metadata={stand_ins.ORIGINAL: b""})])
+
+
+def _restored(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    if batch.schema == schema or not len(schema):
+        yield batch
+        return
+    try:
+        yield retyped_batch(batch, schema)
+    except pa.ArrowInvalid:  # fewer rows may fit in narrow indices or run ends
+        if len(batch) < 2:
+            raise
+        for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+            yield from _restored(half, schema)
 
 
 class ParquetReader(PyArrowReader):
@@ -27,11 +45,14 @@ class ParquetReader(PyArrowReader):
 
     @cached
     def _metadata(self) -> pq.FileMetaData:
-        with self._open() as file:
-            return pq.read_metadata(file)
+        with self._lending() as file:
+            return pq.read_metadata(file())
 
     def _stored_schema(self, file: pa.NativeFile) -> pa.Schema:
-        return pq.ParquetFile(file, metadata=self._metadata).schema_arrow
+        schema = pq.ParquetFile(file, metadata=self._metadata).schema_arrow
+        if len(schema) == 1 and schema.field(0).metadata == _NO_COLUMNS.field(0).metadata:
+            return pa.schema([])
+        return stand_ins.restored(schema, stand_ins.for_parquet, stand_ins.for_lawless_parquet)
 
     def _parts(self) -> list[tuple[int, int]]:
         groups = list(map(self._metadata.row_group, range(self._metadata.num_row_groups)))
@@ -55,6 +76,7 @@ class ParquetReader(PyArrowReader):
             page_checksum_verification=True,
         ).reader
         leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in names]
+        schema = pa.schema(map(self._stored.field, wanted), self._stored.metadata)
         for group, (left, _) in list(enumerate(parts))[start.offset :]:
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=self.threads > 1):
                 # The file does not say how large its values are unpacked, so batches grow to fit.
@@ -62,12 +84,12 @@ class ParquetReader(PyArrowReader):
                 rows = min(step_bytes(len(wanted), BLOCK_BYTES) // row_bytes + 1, 64 * rows)
                 reader.set_batch_size(rows)
                 left -= len(batch)
-                yield batch
+                yield from _restored(validated(batch), schema)
             if left:
                 raise self._unreadable(f"row group {group} does not hold the rows that it states")
 
     def details(self) -> dict[str, Any]:
-        with self._open():
+        with self._explained():
             writer = self._metadata.created_by
         return {"row_groups": self._metadata.num_row_groups, "written_by": writer}
 
@@ -85,11 +107,46 @@ def _leaves_that_repeat(schema: pa.Schema) -> list[str]:
     return [leaf.path for leaf in stored if leaf.physical_type not in ("FLOAT", "DOUBLE")]
 
 
+def _has_laws(type_: pa.DataType) -> bool:
+    return any(pa.types.is_date64(t) or pa.types.is_decimal(t) for t in types_in(type_))
+
+
+def _breaks_laws(column: pa.Array) -> bool:
+    """Whether a date has a time of day or a decimal too many digits, which Parquet would cut."""
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return True
+    return False
+
+
+def _storable(rows: Rows) -> Rows:
+    """The rows under their stand-ins. The first batch tells which columns are lawless."""
+    if not len(rows.schema):
+        return Rows(
+            _NO_COLUMNS, (pa.record_batch([pa.nulls(len(b))], _NO_COLUMNS) for b in rows.batches)
+        )
+    fields, batches = list(stand_ins.noted(rows.schema, stand_ins.for_parquet)), iter(rows.batches)
+    lawful = [n for n, type_ in enumerate(rows.schema.types) if _has_laws(type_)]
+    firsts = list(islice(filter(len, batches), bool(lawful)))
+    for position in [n for n in lawful for first in firsts if _breaks_laws(first.column(n))]:
+        alone = pa.schema([rows.schema.field(position)])
+        (fields[position],) = stand_ins.noted(alone, stand_ins.for_lawless_parquet)
+        lawful.remove(position)
+    schema = pa.schema(fields, rows.schema.metadata)
+    is_same = schema == rows.schema
+
+    def stored(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name in (fields[n].name for n in lawful if _breaks_laws(batch.column(n))):
+            cause = "Parquet would cut a date with a time of day, or a decimal of too many digits"
+            raise DataError(cause, place=f"the column {name!r}", remedy="Write arrow")
+        return batch if is_same else retyped_batch(batch, schema)
+
+    return Rows(schema, map(stored, chain(firsts, batches)))
+
+
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
-    for field in rows.schema:
-        if (form := parts_of(field.type)) and 0 in form.shape and -1 not in form.shape:
-            cause = "Parquet cannot hold tensors with no values"
-            raise DataError(cause, path=target.url, place=field.name, remedy="Write arrow")
+    rows = _storable(rows)
     try:
         with pq.ParquetWriter(
             target.sink,
@@ -98,11 +155,11 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
             use_dictionary=_leaves_that_repeat(rows.schema),
             write_page_checksum=True,
         ) as writer:
-            for group in rebatched(rows.batches, options.row_group):
+            for group in compacted(rows.batches, rows.schema, options.row_group):
                 writer.write_batch(group, row_group_size=len(group))
     except pa.ArrowException as failure:
         cause = f"Parquet cannot hold these columns ({failure})"
         raise DataError(cause, path=target.url, remedy="Write arrow") from None
 
 
-FORMAT = Format(ParquetReader, Settings, write, WriteOptions, typed_header=True)
+FORMAT = Format(ParquetReader, Settings, write, WriteOptions, typed_header=True, any_type=True)

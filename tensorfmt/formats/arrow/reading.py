@@ -1,17 +1,17 @@
 """What the formats that pyarrow decodes have in common."""
 
-import atexit
-import io
-import time
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import BinaryIO, ClassVar
+from typing import ClassVar
 
 import pyarrow as pa
 
 from tensorfmt.columns import step_bytes
 from tensorfmt.errors import DataError
+from tensorfmt.formats.arrow import stand_ins
+from tensorfmt.formats.arrow.lending import lending
+from tensorfmt.formats.arrow.nested import viewed
 from tensorfmt.formats.arrow.normalizing import Normalizer
 from tensorfmt.formats.base import (
     BLOCK_BYTES,
@@ -29,40 +29,14 @@ from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 
 
-class _PooledFile:
-    """Reads into Arrow's pool, and never allocates for more bytes than are left."""
-
-    closed = False
-
-    def __init__(self, stream: BinaryIO, size: int) -> None:
-        self._stream, self._size = stream, size
-        self._position = self._stream_position = 0
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> None:
-        position = offset + (0, self._position, self._size)[whence]
-        if not 0 <= position <= self._size:
-            raise ValueError(f"it points to byte {position}")
-        self._position = position  # pyarrow goes to the end and back before every batch
-
-    def read_buffer(self, size: int) -> pa.Buffer:
-        buffer = pa.allocate_buffer(min(size, self._size - self._position))
-        if self._stream_position != self._position:
-            self._stream.seek(self._position)
-        filled = self._stream.readinto(buffer)  # type: ignore[attr-defined]
-        self._position = self._stream_position = self._position + filled
-        return buffer if filled == size else buffer[:filled]
-
-    read = read_buffer
-
-    def close(self) -> None:
-        """The stream belongs to whoever opened it."""
-
-
-def _let_threads_finish() -> None:
-    time.sleep(0.1)
+def validated(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Checks all that makes it safe to use: offsets, indices and UTF-8."""
+    try:
+        batch.validate(full=True)
+    except pa.ArrowInvalid:
+        batch.validate()
+        viewed(batch, stand_ins.noted(batch.schema, stand_ins.for_validation)).validate(full=True)
+    return batch
 
 
 class PyArrowReader(Reader[Settings]):
@@ -78,25 +52,26 @@ class PyArrowReader(Reader[Settings]):
     def _stored_batches(
         self, file: pa.NativeFile, start: SeekPoint, wanted: list[int]
     ) -> Iterator[pa.RecordBatch]:
-        """The columns at the rising positions ``wanted``, from the part ``start.offset`` on."""
+        """The validated columns at rising positions ``wanted``, from the part ``start.offset``."""
 
     @abstractmethod
     def _parts(self) -> list[tuple[int, int]] | None:
         """Each part's rows and stored bytes, if the file lists them."""
 
     def _unreadable(self, detail: str) -> DataError:
-        # A pyarrow thread may still hold the file, and aborts if Python ends before it lets go.
-        atexit.unregister(_let_threads_finish)
-        atexit.register(_let_threads_finish)
         cause = f"not a whole {self.kind} file ({detail.strip().rstrip('.')})"
         return DataError(
             cause, path=self.source.url, remedy="Copy the file again, or check its format"
         )
 
     @contextmanager
-    def _open(self) -> Iterator[pa.NativeFile]:
-        with self._explained(), self.source.open() as stream:
-            yield pa.PythonFile(_PooledFile(stream, self.source.size), "r")
+    def _lending(self) -> Iterator[Callable[[], pa.NativeFile]]:
+        with (
+            self._explained(),
+            self.source.open() as stream,
+            lending(stream, self.source.size) as file,
+        ):
+            yield file
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -111,8 +86,8 @@ class PyArrowReader(Reader[Settings]):
 
     @cached
     def _stored(self) -> pa.Schema:
-        with self._open() as file:
-            return self._stored_schema(file)
+        with self._lending() as file:
+            return self._stored_schema(file())
 
     @cached
     def _normalizer(self) -> Normalizer:
@@ -146,9 +121,8 @@ class PyArrowReader(Reader[Settings]):
         normalizer, size = self._normalizer, step_bytes(len(wanted), BLOCK_BYTES)
         if len(wanted) < len(self._stored):
             normalizer = Normalizer(pa.schema(map(self._stored.field, wanted)))
-        with self._open() as file:
-            for batch in self._stored_batches(file, start, wanted):
-                batch.validate(full=True)
+        with self._lending() as file:
+            for batch in self._stored_batches(file(), start, wanted):
                 pieces = max(normalizer.unpacked_bytes(batch) // size, 1)
                 step = max(-(-len(batch) // pieces), 1)
                 for first in range(0, len(batch), step):

@@ -9,6 +9,7 @@
 ``tensorfmt.recordio.tfrecord`` gives the framing.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
@@ -30,7 +31,8 @@ from tensorfmt.formats.framed import WriteBatch, check_names, value_offsets, wri
 from tensorfmt.formats.recordio import is_raw
 from tensorfmt.formats.scatter import Fragment, constant, grouped, joined, records_of
 from tensorfmt.formats.schema import TEXT_TYPES, describe, parts_of
-from tensorfmt.recordio import HEAD_BYTES, ChunkWriter, Records
+from tensorfmt.recordio import HEAD_BYTES, Chunk, ChunkWriter, Records
+from tensorfmt.recordio.dialect import Source
 from tensorfmt.recordio.dialects import whole_file_compression
 from tensorfmt.recordio.tfrecord import TFRECORD
 from tensorfmt.settings import Settings
@@ -79,8 +81,29 @@ class TFRecordReader(FeatureReader):
         return found
 
     @property
+    def _suffix(self) -> str:
+        """That of a compression which the framing does not know by the content, as it does gzip."""
+        suffix = storage.compression_suffix(self.source.url)
+        return "" if suffix == ".gz" else suffix[1:]
+
+    def _chunks(self, offset: int = 0) -> Iterator[Chunk]:
+        if not self._suffix:
+            yield from super()._chunks(offset)
+            return
+        with self.source.open_unpacked() as stream:
+            source = Source(stream, self.source.url, 0, None, self._suffix)
+            yield from (chunk.decode() for chunk in TFRECORD.split(source))
+
+    def estimate_rows(self) -> int:
+        if not self._suffix:
+            return super().estimate_rows()
+        for chunk in self._chunks():
+            return max(len(chunk.records) * self.source.estimate_unpacked_size() // chunk.size, 1)
+        return 0
+
+    @property
     def _compression(self) -> str:
-        return whole_file_compression(TFRECORD, self.source.read(0, HEAD_BYTES))
+        return self._suffix or whole_file_compression(TFRECORD, self.source.read(0, HEAD_BYTES))
 
     @property
     def splittable(self) -> bool:  # type: ignore[override]

@@ -3,6 +3,8 @@
 .npy   b"\\x93NUMPY", two version bytes, the header's size, a Python dict literal with the keys
        descr, fortran_order and shape, and then the values
 .npz   a ZIP archive of such files, stored or deflated, named <array>.npy
+
+An .npz that holds a SciPy sparse matrix is read as one column of sparse rows.
 """
 
 import io
@@ -15,19 +17,23 @@ from functools import partial
 from typing import IO, Any, cast
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib import format as numpy_format
 
 from tensorfmt import columns, storage
+from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.formats.base import Rows, Target
+from tensorfmt.formats.base import START, Block, Rows, SeekPoint, Target
 from tensorfmt.formats.tensors.packed import Packed
 from tensorfmt.formats.tensors.packed_columns import PackedColumnsReader, PackedOptions
 from tensorfmt.formats.tensors.packed_writing import WholeTensor, check_dtypes, whole_tensors
 from tensorfmt.formats.tensors.preparing import as_one_tensor, as_tensors, tensor_format
+from tensorfmt.formats.tensors.scipy_sparse import SparseRows, is_sparse_matrix, sparse_rows
 from tensorfmt.formats.tensors.writing import layout_of
 from tensorfmt.limits import MAX_RANK
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
+from tensorfmt.slots.samples import ids_outside
 
 _HEAD_BYTES = 10_012  # NumPy refuses a longer header
 _MOST_DEFLATION = 1032
@@ -74,11 +80,55 @@ class NpyReader(PackedColumnsReader):
             raise self._malformed("its directory is damaged")
         return members
 
+    @cached
+    def _sparse(self) -> SparseRows | None:
+        if not self._is_archive or self.options.arrays or not is_sparse_matrix(self._members):
+            return None
+        if self.options.per_file or self.options.shape or self.options.dtype:
+            cause = "a SciPy sparse matrix is read as its rows, in its own shape and type"
+            remedy = "Leave the options `per_file`, `shape` and `dtype` out"
+            raise UsageError(cause, path=self.source.url, remedy=remedy)
+        with self._open_member(self._members["format"]) as stream:
+            form = stream.read(_HEAD_BYTES).rpartition(b"\n")[2].replace(b"\0", b"")
+        form_name = form[:10].decode(errors="replace")
+        return sparse_rows(form_name, self._members, self._array, self.source.url)
+
     @property
     def names(self) -> Collection[str]:
+        if self._sparse:
+            return ["ids", "values"]
         return self._members if self._is_archive else [""]
 
+    @cached
+    def schema(self) -> pa.Schema:
+        if not (sparse := self._sparse):
+            return self._columns_schema
+        name = self.options.name if "name" in self.options.model_fields_set else "features"
+        type_ = columns.sparse_type(*(type_.value_type for type_ in self._columns_schema.types))
+        notes = {"slot": "sparse-value", "dim": str(sparse.width)}
+        return pa.schema([pa.field(name, type_, False, notes)])
+
+    def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
+        blocks = super().blocks(start)
+        return map(partial(self._paired, self._sparse.width), blocks) if self._sparse else blocks
+
+    def _paired(self, width: int, block: Block) -> Block:
+        (offsets, ids), (_, values) = map(columns.unnest, block.batch.columns)
+        if ids_outside(columns.to_numpy(ids), width) is not None:
+            raise self._malformed(f"a value lies outside the matrix's {width:,} columns")
+        pairs = columns.nest(offsets, pa.StructArray.from_arrays([ids, values], ["id", "value"]))
+        return Block(pa.RecordBatch.from_arrays([pairs], schema=self.schema))
+
+    def array(self) -> Array:
+        if self._sparse:
+            cause, remedy = "this is a SciPy sparse matrix", "Convert it to an .npy file first"
+            raise UsageError(cause, path=self.source.url, remedy=remedy)
+        return super().array()
+
     def packed(self, name: str) -> Packed:
+        return getattr(self._sparse, name) if self._sparse else self._array(name)
+
+    def _array(self, name: str) -> Packed:
         if not self._is_archive:
             local = storage.is_local(self.source.url)
             return self._described(self.source.open, self.source.size, local, "")

@@ -105,8 +105,12 @@ class PackedColumnsReader(Reader[PackedOptions]):
                 raise DataError(f"the arrays differ in rows: {counts}", path=url, remedy=remedy)
         return found
 
-    @cached
+    @property
     def schema(self) -> pa.Schema:
+        return self._columns_schema
+
+    @cached
+    def _columns_schema(self) -> pa.Schema:
         whole = self.per_file and (len(self._columns) > 1 or not self.options.per_file)
         return pa.schema(c.field.with_metadata(WHOLE) if whole else c.field for c in self._columns)
 
@@ -135,12 +139,12 @@ class PackedColumnsReader(Reader[PackedOptions]):
 
     def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         first = self._columns[0]
-        if self.schema.equals(first.reader.schema, check_metadata=True):
+        if self._columns_schema.equals(first.reader.schema, check_metadata=True):
             yield from first.blocks(start.row)
             return
         cuts = self._cuts(start.row, BLOCK_BYTES)
         for arrays in zip(*(column.between(cuts) for column in self._columns), strict=True):
-            yield Block(pa.RecordBatch.from_arrays(list(arrays), schema=self.schema))
+            yield Block(pa.RecordBatch.from_arrays(list(arrays), schema=self._columns_schema))
 
     def array(self) -> Array:
         """The one tensor, writable, without any lists that group its rows."""

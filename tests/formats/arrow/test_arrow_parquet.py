@@ -42,7 +42,8 @@ def test_pyarrow_reads_what_is_written(name, tmp_path):
     )
     url = write(name, tmp_path / "a", batch, compression="zstd")
     table = pq.read_table(url) if name == "parquet" else pa.ipc.open_file(url).read_all()
-    assert table.to_pylist() == batch.to_pylist()
+    assert table.drop_columns("c0").to_pylist() == batch.drop_columns("c0").to_pylist()
+    assert np.array_equal(np.ravel(table["c0"].to_pylist()), np.ravel(batch["c0"].to_pylist()))
 
 
 SPELLINGS = [

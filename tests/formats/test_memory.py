@@ -1,0 +1,100 @@
+"""``tensorfmt.convert`` with data in memory, and with a dataset."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import tensorfmt
+from tensorfmt.formats.convert import open_rows
+from tests.projects import TABLE, X_AND_Y
+
+VALUES = {"n": [2**62 + 1, 2, 3], "word": ["a", None, "longer than twelve bytes"]}
+ARROW = pa.table(VALUES)
+SOURCES = {
+    "pandas": lambda: pd.DataFrame(VALUES),
+    "polars": lambda: pl.DataFrame(VALUES),
+    "polars categories": lambda: pl.DataFrame(VALUES).cast({"word": pl.Categorical}),
+    "duckdb": lambda: duckdb.from_arrow(ARROW),
+    "table": lambda: ARROW,
+    "batch": lambda: ARROW.to_batches()[0],
+    "reader": lambda: ARROW.to_reader(1),
+    "lists": lambda: VALUES,
+    "arrays": lambda: {"n": np.array(VALUES["n"]), "word": pd.Series(VALUES["word"])},
+    "batches": lambda: iter(ARROW.to_batches(2)),
+    "dicts": lambda: (
+        {name: column[n : n + 1] for name, column in VALUES.items()} for n in range(3)
+    ),
+    "frames": lambda: [pd.DataFrame(VALUES)[:1], pd.DataFrame(VALUES)[1:][["word", "n"]]],
+}
+
+
+def values_in(path):
+    rows = open_rows(path)
+    return pa.Table.from_batches(rows.batches, rows.schema).to_pydict()
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "recordio"])
+@pytest.mark.parametrize("kind", SOURCES)
+def test_data_in_memory_is_written(kind, suffix, tmp_path):
+    assert tensorfmt.convert(SOURCES[kind](), tmp_path / f"a.{suffix}").rows == 3
+    assert values_in(tmp_path / f"a.{suffix}") == VALUES
+
+
+def test_arrays_keep_their_shapes_and_take_casts(tmp_path):
+    x = np.arange(24, dtype=">f8").reshape(4, 3, 2).T
+    tensorfmt.convert({"x": x, "y": [1, 2]}, tmp_path / "a.npy", columns=["x"], cast="int8")
+    assert np.array_equal(back := np.load(tmp_path / "a.npy"), x) and back.dtype == np.int8
+    tensorfmt.convert(np.ma.array([1, 2], mask=[0, 1]), tmp_path / "a.arrow")
+    assert values_in(tmp_path / "a.arrow") == {"tensor": [1, None]}
+
+
+def test_a_frame_comes_back_with_its_index(tmp_path):
+    frame = pd.DataFrame(
+        {"x": [1.5, 2.5], "c": pd.Categorical(["b", "a"], ["b", "a"], True)}, [7, 3]
+    )
+    tensorfmt.convert(frame, tmp_path / "a.parquet")
+    pd.testing.assert_frame_equal(pq.read_table(tmp_path / "a.parquet").to_pandas(), frame)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"x": [1], "y": [1, 2]},
+        {"x": [1, "a"]},
+        {"x": "abc"},
+        {"x": 1},
+        {"x": [2**64]},
+        {"x": [0.5, 2**53 + 1]},
+        [{"x": [1]}, {"x": [1.5]}],
+        [{"x": [1]}, {"y": [1]}],
+        [{"x": [1]}, "a.npy"],
+        [],
+        [1, 2],
+        pd.Series([1]),
+        None,
+    ],
+    ids=lambda data: str(data)[:30],
+)
+def test_what_is_no_table_is_refused(data, tmp_path):
+    with pytest.raises(tensorfmt.Error) as refusal:
+        tensorfmt.convert(data, tmp_path / "a.arrow")
+    assert refusal.value.remedy
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_datasets_split_is_converted(project):
+    project.write_tables(files=1, rows=50)
+    output = project.build(
+        TABLE + X_AND_Y + "[split]\nratios = {train = 0.5, test = 0.5}"
+    ).output
+    for split in (None, "test"):
+        path = project.folder / f"{split}.npz"
+        tensorfmt.convert(output, path, split=split)
+        samples = tensorfmt.open_dataset(output, split or "train")
+        assert np.load(path)["y"].tolist() == [sample["y"] for sample in samples]
+    with pytest.raises(tensorfmt.UsageError, match="not a dataset"):
+        tensorfmt.convert(path, project.folder / "a.arrow", split="test")
