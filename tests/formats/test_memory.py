@@ -88,9 +88,7 @@ def test_what_is_no_table_is_refused(data, tmp_path):
 
 def test_a_datasets_split_is_converted(project):
     project.write_tables(files=1, rows=50)
-    output = project.build(
-        TABLE + X_AND_Y + "[split]\nratios = {train = 0.5, test = 0.5}"
-    ).output
+    output = project.build(TABLE + X_AND_Y + "[split]\nratios = {train = 0.5, test = 0.5}").output
     for split in (None, "test"):
         path = project.folder / f"{split}.npz"
         tensorfmt.convert(output, path, split=split)

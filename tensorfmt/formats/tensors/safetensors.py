@@ -55,8 +55,9 @@ def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _are_sizes(given: object, most: int) -> bool:
-    is_short_list = isinstance(given, list) and len(given) <= most
-    return is_short_list and all(type(n) is int and 0 <= n < 2**63 for n in given)  # type: ignore[attr-defined]
+    if not isinstance(given, list) or len(given) > most:
+        return False
+    return all(type(size) is int and 0 <= size < 2**63 for size in given)
 
 
 class SafetensorsReader(PackedColumnsReader):
@@ -90,7 +91,7 @@ class SafetensorsReader(PackedColumnsReader):
             if name == _METADATA:
                 continue
             entry = entry if isinstance(entry, dict) else {}
-            code, shape, offsets = (entry.get(key) for key in ("dtype", "shape", "data_offsets"))
+            code, shape, offsets = (entry.get(key, 0) for key in ("dtype", "shape", "data_offsets"))
             is_whole = _are_sizes(shape, MAX_RANK) and _are_sizes(offsets, 2) and len(offsets) == 2
             if not (is_whole and isinstance(code, str)):
                 raise self._malformed(f"{excerpt(name)} lacks a dtype, a shape or two offsets")

@@ -50,7 +50,7 @@ def sparse_rows(
     def whole(name: str) -> Array:
         require(name in names)
         require_small((found := packed(name)).end - found.start)
-        return PackedReader(url, found, TensorOptions()).array()
+        return PackedReader(url, found, TensorOptions.parse({})).array()
 
     def integers(name: str, rank: int = 1) -> Array:
         require((found := whole(name)).dtype.kind in "iu" and found.ndim == rank)
