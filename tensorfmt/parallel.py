@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -69,5 +70,21 @@ def map_ahead(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def prefetched(items: Iterable[T], threads: int) -> Iterator[T]:
+    """The items, made in another thread while the last two are used; inline for one thread."""
+    if threads <= 1:
+        yield from items
+        return
+    iterator = iter(items)
+    pool = ThreadPoolExecutor(1, thread_name_prefix="tensorfmt")
+    try:
+        pending = deque(pool.submit(list, islice(iterator, 1)) for _ in range(2))
+        while taken := pending.popleft().result():
+            pending.append(pool.submit(list, islice(iterator, 1)))
+            yield taken[0]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

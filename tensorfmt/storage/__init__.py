@@ -14,10 +14,11 @@ from tensorfmt.storage.operations import (
     remove_files,
     remove_folder,
     requests_at_once,
+    require_bucket,
     stat,
     update,
 )
-from tensorfmt.storage.reading import Input, content_digest, open_input, open_inputs
+from tensorfmt.storage.reading import Input, content_digest, load_input, open_input, open_inputs
 from tensorfmt.storage.store import Bytes, File
 from tensorfmt.storage.urls import (
     Location,
@@ -27,7 +28,7 @@ from tensorfmt.storage.urls import (
     parent,
     real,
 )
-from tensorfmt.storage.writers import require_closed
+from tensorfmt.storage.writers import await_writers, require_closed, still_open
 from tensorfmt.storage.writing import Sink, compressing, create, refuse_existing, write_bytes
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Sink",
     "StoreOptions",
     "Stores",
+    "await_writers",
     "check_stores",
     "compressing",
     "compression_of",
@@ -54,6 +56,7 @@ __all__ = [
     "join",
     "link",
     "list_files",
+    "load_input",
     "move_folder",
     "normalize",
     "open_input",
@@ -66,8 +69,10 @@ __all__ = [
     "remove_files",
     "remove_folder",
     "requests_at_once",
+    "require_bucket",
     "require_closed",
     "stat",
+    "still_open",
     "stores_in_use",
     "update",
     "using",

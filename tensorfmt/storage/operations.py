@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from tensorfmt.errors import NotFoundError
+from tensorfmt.storage.buckets import Bucket
 from tensorfmt.storage.connect import store_of
-from tensorfmt.storage.failures import explained
+from tensorfmt.storage.failures import DeniedError, explained
 from tensorfmt.storage.store import CONCURRENT_REQUESTS, File
 from tensorfmt.storage.urls import is_local
 
@@ -26,6 +27,19 @@ def exists(url: str) -> bool:
     except NotFoundError:
         return False
     return True
+
+
+def require_bucket(url: str) -> None:
+    """Refuse a URL whose bucket is known not to exist."""
+    if isinstance(store := store_of(url), Bucket):
+        bucket = "/".join(url.split("/")[:3])
+        try:
+            with explained(bucket, "read"):
+                store.fs.info(bucket)
+        except NotFoundError:
+            raise NotFoundError("no such bucket", path=bucket, remedy="Check its name") from None
+        except DeniedError:  # the credentials may be for a part of it only
+            pass
 
 
 def list_files(

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 import xxhash
 
+from tensorfmt.digests import digest_of
 from tensorfmt.errors import DataError, TransientError
 from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.storage.compression import Unpacked, compression_suffix
@@ -59,6 +60,15 @@ class Input:
     @property
     def size(self) -> int:
         return _decoded(self.file).size if self._encoded else self.file.size
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._content is not None
+
+    def content_digest(self) -> str:
+        if self._content is None or self.file.checksum:
+            return content_digest(self.file)
+        return digest_of(self._content)
 
     def read(self, start: int = 0, end: int | None = None) -> bytes:
         """The stored bytes in a range, in one request; fewer only past the file's end."""
@@ -154,12 +164,18 @@ def open_input(location: Location) -> Input:
     return Input(stat(normalize(location)))
 
 
+def load_input(file: File) -> Input:
+    """A small file is read whole at once, which spares a request for each look at it."""
+    if not 0 < file.size <= SMALL_BYTES or file.gzip_encoded:
+        return Input(file)
+    content = read_bytes(file.url)
+    if len(content) != file.size:
+        cause = "the file changed, or the transfer was cut short"
+        raise TransientError(cause, path=file.url, remedy="Run again")
+    return Input(file, content)
+
+
 def open_inputs(files: Sequence[File]) -> Iterator[Input]:
     """The files in order, with small ones read whole and, from a bucket, several at a time."""
-
-    def load(file: File) -> Input:
-        is_small = 0 < file.size <= SMALL_BYTES and not file.gzip_encoded
-        return Input(file, read_bytes(file.url) if is_small else None)
-
     remote = len(files) > 1 and not all(is_local(file.url) for file in files)
-    return map_ahead(load, files, CONCURRENT_REQUESTS if remote else 1)
+    return map_ahead(load_input, files, CONCURRENT_REQUESTS if remote else 1)

@@ -3,17 +3,19 @@
 import uuid
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 from tensorfmt.storage.failures import retry
 
 PART_BYTES = 8 << 20
 EQUAL_PARTS = 9000  # of the 10,000 that S3 allows
 
+Receipt: TypeAlias = dict[str, Any] | None  # what a bucket answers about the new object
+
 
 class Upload(Protocol):
     def write(self, data: memoryview) -> None: ...
-    def commit(self) -> None: ...
+    def commit(self) -> Receipt: ...
     def abort(self) -> None: ...
 
 
@@ -50,14 +52,18 @@ class PartUpload:
         self._sent.append(self._pool.submit(self._send, len(self._sent), b"".join(self._pieces)))
         self._pieces, self._held = [], 0
 
-    def commit(self) -> None:
+    def commit(self) -> Receipt:
+        answer = None
         if not self._sent:
-            retry(self.fs.pipe_file, self.url, b"".join(self._pieces))
+            answer = retry(self.fs.pipe_file, self.url, b"".join(self._pieces))
         else:
             if self._pieces:
                 self._flush()
             self._finish([part.result() for part in self._sent])
         self._pool.shutdown()
+        return (
+            answer if isinstance(answer, dict) and answer.keys() & {"ETag", "generation"} else None
+        )
 
     def abort(self) -> None:
         self._pool.shutdown(cancel_futures=True)

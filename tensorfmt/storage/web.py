@@ -3,8 +3,7 @@
 import time
 from email.utils import parsedate_to_datetime
 
-import xxhash
-
+from tensorfmt.digests import digest_of
 from tensorfmt.storage.failures import retry
 from tensorfmt.storage.store import File, Info, Store
 from tensorfmt.storage.uploads import RenamedUpload, Upload
@@ -22,7 +21,7 @@ class HttpStore(Store):
         file = self.describe(url, info)
         if info["size"] is None or file.fingerprint.endswith(":"):  # only the content can tell
             content = self.read(url)
-            digest = f"xxh3_128:{xxhash.xxh3_128_hexdigest(content)}"
+            digest = digest_of(content)
             return File(url, len(content), digest, digest)
         return file
 

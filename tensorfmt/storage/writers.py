@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from tensorfmt.errors import DataError
-from tensorfmt.storage.operations import stat
+from tensorfmt.storage.operations import exists, stat
 from tensorfmt.storage.store import File
 from tensorfmt.storage.urls import is_local
 
@@ -61,22 +61,30 @@ def _is_being_written(path: str) -> bool:
         os.close(descriptor)
 
 
-def require_closed(files: Sequence[File]) -> list[File]:
-    """Wait briefly for the writers of local files, and refuse a file that is still open then.
+def await_writers(files: Sequence[File]) -> tuple[list[File], set[str]]:
+    """Wait briefly for the writers of local files.
 
-    Returns the files, with the new size and fingerprint of each that was waited for.
+    Returns the files, with the new size and fingerprint of each that was closed meanwhile, and the
+    URLs of those that are still open.
     """
-    awaited = busy = [f.url for f in files if is_local(f.url) and _is_being_written(f.url)]
+    awaited = busy = {f.url for f in files if is_local(f.url) and _is_being_written(f.url)}
     deadline = time.monotonic() + WAIT_SECONDS
-    while busy:
-        if time.monotonic() > deadline:
-            others = f", as are {len(busy) - 1:,} more" if busy[1:] else ""
-            raise DataError(
-                f"the file is still open for writing{others}",
-                path=busy[0],
-                remedy="Run again once its writer has closed it",
-            )
+    while busy and time.monotonic() < deadline:
         time.sleep(0.05)
-        busy = list(filter(_is_being_written, busy))
-    finished = {url: stat(url) for url in awaited}
-    return [finished.get(file.url, file) for file in files]
+        busy = set(filter(_is_being_written, busy))
+    finished = {url: stat(url) for url in awaited - busy if exists(url)}
+    return [finished.get(file.url, file) for file in files], busy
+
+
+def still_open(urls: Sequence[str]) -> DataError:
+    others = f", as are {len(urls) - 1:,} more" if urls[1:] else ""
+    remedy = "Run again once its writer has closed it"
+    return DataError(f"the file is still open for writing{others}", path=urls[0], remedy=remedy)
+
+
+def require_closed(files: Sequence[File]) -> list[File]:
+    """Like ``await_writers``, but a file that is still open is an error."""
+    files, busy = await_writers(files)
+    if busy:
+        raise still_open(sorted(busy))
+    return files

@@ -10,8 +10,9 @@ from tensorfmt.errors import UsageError
 from tensorfmt.storage.compression import CODECS, compression_suffix
 from tensorfmt.storage.connect import store_of
 from tensorfmt.storage.failures import explained
-from tensorfmt.storage.operations import exists
-from tensorfmt.storage.store import Bytes
+from tensorfmt.storage.operations import exists, stat
+from tensorfmt.storage.store import Bytes, File
+from tensorfmt.storage.uploads import Receipt
 
 
 class Writable(Protocol):
@@ -26,6 +27,7 @@ class Sink:
     def __init__(self, url: str, upload: Writable) -> None:
         self.url, self.size = url, 0
         self._upload = upload
+        self.receipt: Receipt = None
         self._hash = xxhash.xxh3_128()
 
     @property
@@ -42,6 +44,12 @@ class Sink:
                 self._upload.write(view)
             self.size += view.nbytes
         return view.nbytes
+
+    def stored_file(self) -> File:
+        """The committed file, with no request if the store has described it already."""
+        if self.receipt is None:
+            return stat(self.url)
+        return store_of(self.url).describe(self.url, self.receipt | {"size": self.size})
 
     def tell(self) -> int:
         return self.size
@@ -66,9 +74,9 @@ def create(url: str, *, overwrite: bool = True, scratch: str | None = None) -> I
     with explained(url, "write"):
         upload = store_of(url).upload(url, scratch)
     try:
-        yield Sink(url, upload)
+        yield (sink := Sink(url, upload))
         with explained(url, "write"):
-            upload.commit()
+            sink.receipt = upload.commit()
     except BaseException:
         upload.abort()
         raise

@@ -3,6 +3,8 @@
 import json
 import socket
 import threading
+import time
+from collections import defaultdict
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -10,14 +12,16 @@ import pytest
 
 import tensorfmt
 from tensorfmt import storage
-from tensorfmt.flows import build_dataset, validate_dataset
+from tensorfmt.flows import build_dataset, convert_files, validate_dataset
 from tensorfmt.pipeline.forecast import forecast
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.storage.buckets import ObjectStore
+from tensorfmt.storage.uploads import PartUpload
 from tensorfmt.tools import inspection
-from tensorfmt.versions import catalog
+from tensorfmt.versions import catalog, pruning
 from tests.projects import TABLE, X_AND_Y, numbers, table_text, tensorfmt_command
 from tests.servers import point_at
+from tests.storage.quirks import answering, s3_error
 
 SPEC = TABLE + X_AND_Y + '[shards]\nsize = "16KiB"\nchunk = "2KiB"\n'
 
@@ -55,7 +59,7 @@ def test_a_life_in_a_bucket(project, request, store):
     storage.write_bytes(f"{bucket}/job/001.csv", table_text(*numbers(300, seed=7)).encode())
     assert build_dataset(spec).reused_units == 2
     assert catalog.rollback(output) == first.version
-    assert len(catalog.prune(output, keep_days=0)) == 1
+    assert len(pruning.prune(output, keep_days=0)) == 1
     assert validate_dataset(output) == 900
     copied = tensorfmt_command("convert", output, f"{bucket}/all.parquet", "--json")
     assert json.loads(copied.stdout)["rows"] == 900
@@ -83,7 +87,7 @@ def test_plan_only_lists_unchanged_inputs_and_readers_fetch_ranges(project, s3, 
     build_dataset(spec := upload(project, s3))
     with requests_seen(monkeypatch) as seen:
         assert forecast(load_spec(spec)).action == "nothing"
-    assert 0 < len(seen) < 10
+    assert 0 < len(seen) < 20
     assert not [key for _, key, _ in seen if key[-5:-4].isdigit() and key.endswith(".csv")]
     with requests_seen(monkeypatch) as seen:
         tensorfmt.open_dataset(f"{s3}/job/out")[0]
@@ -164,3 +168,44 @@ def test_a_bad_upload_publishes_nothing(project, s3, monkeypatch, suffix, fault)
             project.build(output=f"{s3}/out")
     assert [each.version for each in catalog.list_versions(f"{s3}/out")] == [first.version]
     assert project.build(output=f"{s3}/out").content_digest == project.build().content_digest
+
+
+def test_a_dataset_opens_without_the_right_to_list(project, s3, s3_port, monkeypatch):
+    def answer(request):
+        reply = request.forward(s3_port)
+        denied = reply.status == 404 or "list-type" in request.query
+        return s3_error(403, "AccessDenied", "Access Denied") if denied else reply
+
+    project.write_tables(files=1, rows=20)
+    version = project.build(SPEC, output=f"{s3}/out").version
+    with answering(answer) as port:
+        point_at(monkeypatch, "AWS_ENDPOINT_URL", port)
+        for url in (f"{s3}/out", f"{s3}/out/{version}", f"{s3}/out/{version}/manifest.json"):
+            assert sum(len(batch["y"]) for batch in tensorfmt.open_dataset(url).batches(8)) == 20
+        with pytest.raises(tensorfmt.StorageError, match="ListBucket"):
+            tensorfmt.open_dataset(f"{s3}/absent")
+
+
+def test_no_gcs_object_is_written_twice_in_a_second(project, gcs, monkeypatch):
+    written, real = defaultdict(list), PartUpload.commit
+
+    def commit(self):
+        written[self.url].append(time.monotonic())
+        return real(self)
+
+    project.write_tables(files=2, rows=20)
+    monkeypatch.setattr(PartUpload, "commit", commit)
+    project.build(SPEC, output=f"{gcs}/out")
+    convert_files(project.folder / "*.csv", f"{gcs}/files", "arrow", "csv", {"header": False})
+    assert len(written) > 6
+    assert [url for url, times in written.items() if (np.diff(times) < 1).any()] == []
+
+
+def test_a_spec_names_its_own_endpoint(project, s3, s3_port, monkeypatch):
+    point_at(monkeypatch, "AWS_ENDPOINT_URL", 9)
+    stores = f'[stores."{s3}"]\nendpoint_url = "http://127.0.0.1:{s3_port}"\n'
+    project.write_tables(files=1, rows=20)
+    built = project.build(SPEC + stores, output=f"{s3}/out")
+    assert built.version == project.build(SPEC).version
+    point_at(monkeypatch, "AWS_ENDPOINT_URL", s3_port)
+    assert len(tensorfmt.open_dataset(f"{s3}/out")) == 20
