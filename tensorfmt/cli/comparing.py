@@ -23,7 +23,7 @@ def diff(
     ],
     b: Annotated[
         str | None,
-        typer.Argument(metavar="[B]", help="Another. Without it: A against the version before."),
+        typer.Argument(metavar="B", help="Another. Without it: A against the version before."),
     ] = None,
     source_format: options.SourceFormat = None,
     read: options.ReadOptions = None,
@@ -100,7 +100,7 @@ def _findings(found: "Comparison", most: int) -> Iterator[str]:
     if found.equal:
         yield found.describe()
     if found.first_rows != found.second_rows:
-        yield f"A has {found.first_rows:,} rows, and B has {found.second_rows:,}"
+        yield f"rows: {found.first_rows:,} in A, {found.second_rows:,} in B"
     for side, names in (("A", found.only_in_first), ("B", found.only_in_second)):
         if names:
             yield f"columns only in {side}: {', '.join(_cut(names, most))}"

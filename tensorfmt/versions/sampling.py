@@ -35,14 +35,15 @@ class RowSample:
         self.width = 0  # how many values a row has in the sample
         self._labels: list[tuple[str, str]] = []  # the field and part of each sampled column
         self._batches: list[pa.RecordBatch] = []
-        self._ranks: Array = np.empty(0, np.uint32)
+        self._ranks: list[Array] = []  # of each batch's rows
+        self._since_lowering = 0  # rows taken since the limit was last lowered
         self._limit = np.uint32(0xFFFFFFFF)  # a row that ranks above it cannot be in the sample
-        # Columns of single values are taken together, which is much quicker for many fields.
+        # Plain columns are taken whole and in one call, which is much quicker.
         self._plain_read, self._plain_stored = list[str](), list[str]()
         self._nested_read, self._nested_stored = list[FieldPlan](), list[str]()
 
     def __len__(self) -> int:
-        return min(len(self._ranks), self._size)
+        return min(self.rows, self._size)
 
     @property
     def _size(self) -> int:
@@ -52,18 +53,20 @@ class RowSample:
     def add(
         self, read: Mapping[str, pa.Array], stored: Mapping[str, pa.Array], rows: Array | range
     ) -> None:
-        ranks = np.arange(len(rows), dtype=np.uint32)
-        ranks += np.uint32(self.rows & 0xFFFFFFFF)
-        ranks *= _GOLDEN
-        self.rows += len(rows)
-        chosen = np.flatnonzero(ranks <= self._limit)
-        chosen = chosen[_lowest(ranks[chosen], self._size)]
-        if len(chosen):
-            positions = chosen if isinstance(rows, range) else rows[chosen]
-            self._batches.append(self._take(read, stored, positions, ranks[chosen]))
-            self._ranks = np.concatenate([self._ranks, ranks[chosen]])
-            if len(self._ranks) >= self._size:
-                self._limit = np.partition(self._ranks, self._size - 1)[self._size - 1]
+        first, self.rows = self.rows & 0x7FFFFFFF, self.rows + len(rows)
+        ranks = np.arange(first, first + len(rows), dtype=np.uint32) * _GOLDEN
+        (chosen,) = (ranks <= self._limit).nonzero()
+        if len(chosen) > self._size:
+            chosen = chosen[_lowest(ranks[chosen], self._size)]
+        if not len(chosen):
+            return
+        positions = chosen if isinstance(rows, range) else rows[chosen]
+        self._ranks.append(ranks[chosen])
+        self._batches.append(self._take(read, stored, positions, self._ranks[-1]))
+        self._since_lowering += len(chosen)
+        if self._since_lowering >= self._size:
+            self._limit = np.partition(np.concatenate(self._ranks), self._size - 1)[self._size - 1]
+            self._since_lowering = 0
 
     def parts(self) -> dict[tuple[str, str], pa.Array]:
         """The sample, by field and part. A field's first part is null where the row is."""
@@ -71,7 +74,7 @@ class RowSample:
             return {}
         batch = pa.concat_batches(self._batches)
         if len(batch) > self._size:
-            batch = batch.take(columns.from_numpy(_lowest(self._ranks, self._size)))
+            batch = batch.take(columns.from_numpy(_lowest(np.concatenate(self._ranks), self._size)))
         return dict(zip(self._labels, batch.columns, strict=True))
 
     def _sort_fields(self, read: Mapping[str, pa.Array], stored: Mapping[str, pa.Array]) -> None:
@@ -93,23 +96,21 @@ class RowSample:
     ) -> pa.RecordBatch:
         if not self._labels:
             self._sort_fields(read, stored)
-        # Each row picks its items of a list, or its cells of a tensor, by its own number here.
-        draws = (ranks * _SCRAMBLER >> np.uint64(33)).astype(np.int64)
         positions, nested = columns.from_numpy(rows), dict[tuple[str, str], pa.Array]()
         for plan in self._nested_read:
             if _is_parsed_late(plan):
                 parsed = self._parsed(plan, read[plan.name].take(positions))
-                parts = _narrowed(parsed, np.arange(len(rows)), draws)
+                parts = _narrowed(parsed, np.arange(len(rows)), ranks)
             else:
-                parts = _narrowed(read[plan.name], rows, draws)
+                parts = _narrowed(read[plan.name], rows, ranks)
             nested |= {(plan.name, label): part for label, part in parts.items()}
         for name in self._nested_stored:
-            *_, nested[name, STORED_IDS] = _narrowed(stored[name], rows, draws).values()
+            *_, nested[name, STORED_IDS] = _narrowed(stored[name], rows, ranks).values()
         if not self._labels:
             self._labels += [(name, VALUES) for name in self._plain_read]
             self._labels += [*((name, STORED_IDS) for name in self._plain_stored), *nested]
-            widths = (width_of(part) for (_, label), part in nested.items() if label != STORED_IDS)
-            self.width = len(self._plain_read) + sum(widths)
+            counted = [part for (_, label), part in nested.items() if label != STORED_IDS]
+            self.width = sum(map(width_of, [*counted, *(read[name] for name in self._plain_read)]))
         plain = [*map(read.get, self._plain_read), *map(stored.get, self._plain_stored)]
         if not nested:
             return _batch(plain).take(positions)
@@ -123,13 +124,12 @@ class RowSample:
 
 
 def width_of(part: pa.Array) -> int:
-    return int(part.type.list_size) if isinstance(part, pa.FixedSizeListArray) else 1
+    """How many values a row has, if that is fixed."""
+    return int(getattr(getattr(part, "storage", part).type, "list_size", 1))
 
 
 def _lowest(ranks: Array, count: int) -> Array:
     """The positions of the ``count`` lowest ranks, in order."""
-    if len(ranks) <= count:
-        return np.arange(len(ranks))
     return np.flatnonzero(ranks <= np.partition(ranks, count - 1)[count - 1])
 
 
@@ -138,7 +138,9 @@ def _batch(arrays: list[pa.Array]) -> pa.RecordBatch:
 
 
 def _is_plain(column: pa.Array) -> bool:
-    """Whether each row is one number or one text."""
+    """Whether each row is one number or text, or a few of them."""
+    if isinstance(column, pa.FixedShapeTensorArray | pa.FixedSizeListArray):
+        return 0 < width_of(column) <= _WIDEST
     return isinstance(column, pa.NumericArray | pa.StringArray | pa.BooleanArray)
 
 
@@ -147,8 +149,10 @@ def _is_parsed_late(plan: FieldPlan) -> bool:
     return bool(plan.settings.separator or plan.settings.from_path)
 
 
-def _narrowed(column: pa.Array, rows: Array, draws: Array) -> dict[str, pa.Array]:
+def _narrowed(column: pa.Array, rows: Array, ranks: Array) -> dict[str, pa.Array]:
     """Parts that say a little about each of these rows, however large the rows are."""
+    # Each row picks its item of a list, or its cells of a tensor, by its own number here.
+    draws = (ranks * _SCRAMBLER >> np.uint64(33)).astype(np.int64)
     present = columns.to_numpy(column.is_valid())[rows]
     if pa.types.is_binary(column.type):
         sizes = np.diff(columns.text_buffers(column)[0])

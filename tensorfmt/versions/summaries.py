@@ -14,6 +14,7 @@ commonest tokens are listed.
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,7 +32,8 @@ from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.transforms.vocabulary import UNKNOWN_ID
 from tensorfmt.versions.sampling import IDS, LENGTHS, STORED_IDS, VALUES, RowSample, width_of
 
-_MANY_COLUMNS = 128  # with more, bins are coarser and fewer tokens are listed
+# Up to a number of columns: the bits of a number's fraction in its bin, and the tokens listed.
+_DETAIL = {64: (3, 64), 128: (1, 64), math.inf: (0, 16)}
 _SHORT_TEXT = 32  # texts up to this length count as equally long, since ids grow by a digit
 _FRACTION_BITS = 23  # of a float32
 _KEY_BITS = 12  # a bin's key is at most a sign, 8 bits of exponent and 3 of fraction
@@ -66,7 +68,7 @@ class Summarizer:
     def finish(self, missing: Mapping[str, int]) -> bytes:
         """The summary. ``missing`` counts the gaps that were filled in each field."""
         sample, plans = self._sample, {plan.name: plan for plan in self._recipe.fields}
-        precision, listed = (3, 64) if sample.width <= _MANY_COLUMNS else (0, 16)
+        precision, listed = next(each for most, each in _DETAIL.items() if sample.width <= most)
         fields: dict[str, dict[str, Any]] = {
             plan.name: {
                 "definition": key_of(plain["settings"] | {"dim": None}, plan.read_as)[:8],
@@ -104,18 +106,16 @@ class Summarizer:
         self, plan: FieldPlan, label: str, column: pa.Array
     ) -> Iterator[tuple[str, pa.Array]]:
         """Each column is counted apart, or one that changed would be lost among the others."""
-        if width_of(column) == 1:
-            yield label, column
-            return
-        nesting = Nesting(column)
-        if label != VALUES:
-            yield label, nesting.items
+        width = width_of(column)
+        items = column if isinstance(column, pa.NumericArray) else Nesting(column).items
+        if width == 1 or label != VALUES:
+            yield label, items
             return
         names = self._recipe.context(plan, {}).labels
-        if isinstance(names, str) or not len(names) == len(set(names)) == nesting.width:
-            names = [str(position) for position in range(nesting.width)]
-        positions = np.arange(len(nesting.items)).reshape(-1, nesting.width).T
-        in_order = nesting.items.take(columns.from_numpy(positions.ravel()))
+        if isinstance(names, str) or not len(names) == len(set(names)) == width:
+            names = [str(position) for position in range(width)]
+        positions = np.arange(len(items)).reshape(-1, width).T
+        in_order = items.take(columns.from_numpy(positions.ravel()))
         for position, name in enumerate(names):
             yield f"column {name}", in_order.slice(position * len(column), len(column))
 

@@ -63,7 +63,7 @@ def test_the_command_names_the_differences(tmp_path):
     pq.write_table(table, parquet := tmp_path / "b.parquet")
     status, text = run(csv, parquet, "--header")
     assert status == 1
-    assert "A has 3 rows, and B has 2 columns only in A: note 1 of 2 rows differ" in text
+    assert "rows: 3 in A, 2 in B columns only in A: note 1 of 2 rows differ" in text
     assert "row 2, column price: '2.50' against 2.75" in text
     status, text = run(csv, parquet, "--header", "--column=id", "--json")
     assert json.loads(text)["values"][""]["differing_rows"] == 0 and status == 1
@@ -77,7 +77,7 @@ def test_a_dataset_is_compared_with_files_and_with_another_dataset(tmp_path):
     tensorfmt.build(spec | {"split": {"ratios": {"train": 0.5, "test": 0.5}}}, tmp_path / "three")
     assert run(tmp_path / "one", source)[0] == run(tmp_path / "one", tmp_path / "two")[0] == 0
     status, text = run(tmp_path / "one", tmp_path / "three")
-    assert status == 1 and "Values in test A has 0 rows" in text
+    assert status == 1 and "Values in test rows: 0 in A" in text
     with pytest.raises(tensorfmt.UsageError, match="no version before"):
         tensorfmt.diff(tmp_path / "one")
 

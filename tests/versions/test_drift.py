@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tensorfmt import columns, storage
+from tensorfmt.columns.nesting import with_nulls
 from tensorfmt.spec.field_plan import run_field
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.spec.resolving import resolve
@@ -95,6 +96,12 @@ KINDS = {
     "bytes": ({}, lambda rng, rows, bad: [bytes(n) for n in rng.poisson(9 if bad else 90, rows)]),
     "nulls": ({"nullable": True}, lambda rng, rows, bad: with_gaps(rng, rows, 0.1 + bad / 2)),
     "gaps": ({"missing": 1.5}, lambda rng, rows, bad: with_gaps(rng, rows, 0.1 + bad / 2)),
+    "null rows of a tensor": (
+        {"nullable": True},
+        lambda rng, rows, bad: with_nulls(
+            columns.from_numpy(rng.random((rows, 3))), rng.random(rows) < 0.1 + bad / 2
+        ),
+    ),
     "null lists": (
         {"nullable": True},
         lambda rng, rows, bad: [[1.5], *(v and [v] for v in with_gaps(rng, rows, 0.1 + bad * 0.9))],

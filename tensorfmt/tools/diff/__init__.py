@@ -65,7 +65,7 @@ def diff(
 
     if not (old and new):
         if split and not (old or new):
-            raise UsageError("neither side is a dataset", remedy="Leave `split=...` out")
+            raise UsageError("neither side is a dataset", remedy="Name no split")
         found = compare(split)
         name = (split or ONLY_SPLIT) if old or new else ""
         return Diff(found.equal, _name(old or a), _name(new or b or a), {name: found})

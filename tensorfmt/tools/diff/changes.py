@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import pyarrow as pa
@@ -106,7 +107,7 @@ def changes_between(old: Version, new: Version) -> Changes:
         before=before.version,
         after=after.version,
         inputs=_input_changes(before.inputs, after.inputs),
-        spec=_changes(dict(_settings(before.spec)), dict(_settings(after.spec))),
+        spec=list(_spec_changes(before.spec, after.spec)),
         schema=_changes(_types(old), _types(new)),
         rows=_changes(_row_counts(old), _row_counts(new)),
         vocabularies=[each for each in grown if each.added or each.removed or each.moved],
@@ -121,16 +122,19 @@ def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Change
     return [change for change in found if change.before != change.after]
 
 
-def _settings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """A spec's values as text, under keys such as ``source[1].header``."""
-    if isinstance(value, dict) and value:
-        for name, inner in value.items():
-            yield from _settings(inner, f"{key}.{name}" if key else name)
-    elif isinstance(value, list) and value and "." not in key and isinstance(value[0], dict):
-        for number, inner in enumerate(value, 1):
-            yield from _settings(inner, f"{key}[{number}]")
-    elif value is not None:
-        yield key, json.dumps(value, ensure_ascii=False)
+def _spec_changes(before: Any, after: Any, key: str = "") -> Iterator[Change]:
+    """Values as text, under keys such as ``source[1].header``."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in before | after:
+            inner = f"{key}.{name}" if key else name
+            yield from _spec_changes(before.get(name), after.get(name), inner)
+    elif "." not in key and isinstance(before, list) and isinstance(after, list):
+        for number, (old, new) in enumerate(zip_longest(before, after), 1):
+            yield from _spec_changes(old, new, f"{key}[{number}]")
+    else:
+        texts = [None if v is None else json.dumps(v, ensure_ascii=False) for v in (before, after)]
+        if texts[0] != texts[1]:
+            yield Change(key, *texts)
 
 
 def _types(version: Version) -> dict[str, str]:
