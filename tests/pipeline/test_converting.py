@@ -128,7 +128,8 @@ def test_a_run_killed_before_its_record_is_repeated(job, monkeypatch):
         patch.setattr(ledger, "save", dying)
         job.run()
     job.put("a.csv", 2)
-    assert (job.counts(), job.value("a.npy")) == ((1, 0, 0), 2)
+    storage.write_bytes(half := f"{job.target}/.tensorfmt-{'0' * 32}.tmp", b"half")
+    assert (job.counts(), job.value("a.npy"), storage.exists(half)) == ((1, 0, 0), 2, False)
     storage.write_bytes(f"{job.target}/a.npy", b"mine")
     assert job.counts() == (0, 0, 1)
 

@@ -6,6 +6,7 @@ for as long as its target is as the entry describes it.
 """
 
 import json
+import re
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ from tensorfmt.versions.layout import Layout
 from tensorfmt.versions.ledger import Ledger
 
 MOST_RECORDS = 16  # more are merged into one
+_TEMPORARY = re.compile(r"/\.tensorfmt-[0-9a-f]{32}\.tmp$")
 
 
 class Entry(NamedTuple):
@@ -71,7 +73,7 @@ class Notes:
         ]
 
     def tidy(self, settled: Mapping[str, Entry], records: Sequence[str]) -> None:
-        """Merge the records if there are many, or if a killed run has left claims.
+        """Merge the records if there are many, and clear away what a killed run has left.
 
         ``settled`` has the entries that are now known to hold, and ``records`` those of this run.
         """
@@ -81,3 +83,8 @@ class Notes:
             others = self.entries.keys() & self.files.keys() - settled.keys()
             save(self.layout, [*settled.values(), *(e for n in others for e in self.entries[n])])
             storage.remove_files(old, self.layout.work("converted"))
+        if stale:
+            temporary = [file for file in self.files.values() if _TEMPORARY.search(file.url)]
+            now, in_use = storage.await_writers(temporary)
+            dead = [file.url for file in now if file in temporary and file.url not in in_use]
+            storage.remove_files(dead, self.layout.root)

@@ -71,7 +71,7 @@ class JobSummary:
         error = next(shared, DataError)(
             "\n".join([f"{headline(self.plain())}:", *lines]).rstrip(".")
         )
-        error.result = self.plain()  # type: ignore[attr-defined]
+        error.result = self.plain()  # type: ignore[union-attr]
         raise error
 
 

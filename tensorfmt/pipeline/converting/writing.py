@@ -103,8 +103,10 @@ def _convert(item: Item, job: Job) -> Converted:
         _require_unchanged(source)
     try:
         files = [sink.stored_file() for sink in target.stored]
-        is_kept = kept.batches is not None
-        rows = rows._replace(batches=kept.batches) if is_kept else rows_of(ConvertSource(source))
+        if kept.batches is None:
+            rows = rows_of(ConvertSource(source))
+        else:
+            rows = rows._replace(batches=kept.batches)
         written = storage.load_input(files[0])
         verify(rows, written, options.target_format, options.write or {}, threads)
     except Error:
