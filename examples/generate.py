@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,16 @@ def write_movies(folder, rng):
         write_lines(folder / f"{name}.dat", rows, "::", "latin-1")
 
 
+def write_sounds(folder, rng):
+    for number in range(40):
+        pitch, hertz = [("low", 220), ("high", 880)][number % 2]
+        turns = np.arange(rng.integers(2000, 4000)) * rng.normal(hertz, 20) / 8000
+        (folder / pitch).mkdir(parents=True, exist_ok=True)
+        with wave.open(str(folder / f"{pitch}/{number}.wav"), "wb") as sound:
+            sound.setparams((1, 2, 8000, 0, "NONE", ""))
+            sound.writeframes((np.sin(2 * np.pi * turns) * 20_000).astype("<i2").tobytes())
+
+
 def generate(folder):
     rng = np.random.default_rng(0)
     for part in range(2):
@@ -104,6 +115,7 @@ def generate(folder):
         folder / "wide/data/photos.csv", np.c_[[0, 1, 1], rng.integers(0, 256, (3, 150_528))]
     )
     write_movies(folder / "movies/data", rng)
+    write_sounds(folder / "sounds/data", rng)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,17 @@
 """Takes over what another dataset fitted."""
 
 from dataclasses import replace
+from typing import Any
 
 from tensorfmt.errors import UsageError
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.versions.manifest import Version
+
+
+def _written(plan: FieldPlan) -> list[Any]:
+    """Its steps as a manifest holds them, where a callable is only its name."""
+    return [(step.key(), step.model_dump()) for step in plan.steps]
 
 
 def adopt(recipe: Recipe, frozen: Version) -> Recipe:
@@ -17,7 +23,7 @@ def adopt(recipe: Recipe, frozen: Version) -> Recipe:
         for name, step in plan.fitted_steps():
             before = slice(plan.steps.index(step))
             if name not in frozen.manifest.fitted or (
-                old and old.steps[before] != plan.steps[before]
+                old and _written(old)[before] != _written(plan)[before]
             ):
                 raise UsageError(
                     f"{frozen.url} did not fit {step.key()} for this field after these steps",

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from tensorfmt import columns
 from tensorfmt.errors import UsageError
 from tensorfmt.spec.field import Field
@@ -36,7 +38,7 @@ def resolve(spec: Spec, files: Files, code: UserCode, lookup_files: Files = ()) 
     keys = _split_keys(spec.split, resolver, fields, numbers) if spec.split else []
     rows = resolver.rows.plan(numbers, resolver.raw_plan)
     read = [*fields, *(key.plan for key in keys), *(rows.inputs.values() if rows else ())]
-    sources, types = [], {}
+    sources, types = [], dict[str, pa.DataType]()
     for number, (opener, reader) in enumerate(zip(openers, readers, strict=True)):
         own = [plan for plan in read if plan.source == number and plan.columns and not plan.added]
         if not own and number == 0 and rows:  # it still has to tell how many rows there are

@@ -1,6 +1,7 @@
 """The columns that a row gains before its fields are made. Builds and serving share this."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
-from tensorfmt.errors import UsageError
+from tensorfmt.errors import UsageError, excerpt
 from tensorfmt.formats.arrow.normalizing import Normalizer
 from tensorfmt.formats.base import Block, Pick
 from tensorfmt.formats.picks import Picker
@@ -121,8 +122,20 @@ class RowTable:
     def pick(self, plans: Sequence[FieldPlan]) -> Block:
         """One column for each of these fields, as a reader would give it."""
         names = list(dict.fromkeys(name for plan in plans for name in plan.names or ()))
-        return pick_added(
-            dict(zip(names, self.columns(names), strict=True)), [p.pick for p in plans]
+        values = dict(zip(names, self.columns(names), strict=True))
+        block = pick_added(values, [plan.pick for plan in plans])
+        return replace(block, bad_rows=list(map(self._explained, block.bad_rows)))
+
+    def _explained(self, bad_row: BadRow) -> BadRow:
+        """Says so if a gap comes from a lookup that lacks the row's key."""
+        number = self._plan.lookup_of(bad_row.column)
+        if number is None or self.matches(number)[bad_row.row] >= 0:
+            return bad_row
+        text = ", ".join(
+            str(key[bad_row.row]) for key in self.columns(self._plan.reads(bad_row.column))
+        )
+        return bad_row._replace(
+            text=text, cause=f"no row of its lookup has the key {excerpt(text)}"
         )
 
     def _read_or_look_up(self, name: str) -> pa.Array:

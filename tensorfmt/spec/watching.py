@@ -16,14 +16,16 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import CodeType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import xxhash
 
 ABSENT = "absent"
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_WATCH = "__tensorfmt_watch__"  # among the built-ins of a user's modules
 _NEVER_RELOADED = ("__main__", "tensorfmt")
+
 
 _thread = threading.local()  # its `watch` is set while it runs a user's code
 _reloaded: set[str] = set()  # the top-level modules that any watch has imported
@@ -33,7 +35,7 @@ def file_digest(path: str) -> str:
     if not os.path.isfile(path):
         return ABSENT
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 @functools.cache
@@ -42,6 +44,21 @@ def _system_folders() -> tuple[str, ...]:
     python += [*site.getsitepackages(), site.getusersitepackages()]
     ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     return tuple(os.path.join(folder, "") for folder in (*python, ours, "/proc", "/sys"))
+
+
+def _is_setting(path: str) -> bool:
+    """Such as ~/.aws/credentials, which rotates, and of which no manifest may hold a digest."""
+    hidden = os.path.expanduser("~/.")
+    return path.startswith(hidden) and not path.startswith(f"{hidden}cache/")
+
+
+def _current() -> "Watch | None":
+    """In a thread that a user's code has started, that code is found on the stack."""
+    watch: Watch | None = getattr(_thread, "watch", None)
+    frame: FrameType | None = sys._getframe()
+    while watch is None and frame:
+        watch, frame = frame.f_builtins.get(_WATCH), frame.f_back
+    return watch
 
 
 class Watch:
@@ -54,7 +71,7 @@ class Watch:
     def __init__(self, folders: Sequence[str], packages: Sequence[str]) -> None:
         self.folders, self._packages = list(folders), tuple(os.path.join(p, "") for p in packages)
         self.libraries: dict[str, ModuleType] = {}  # installed modules that the code imports
-        self.builtins = vars(builtins) | {"__import__": self._import}
+        self.builtins = vars(builtins) | {"__import__": self._import, _WATCH: self}
         self._unreported: list[tuple[str, str]] = []
         self._stamps: dict[str, tuple[int, ...]] = {}
         self._written: set[str] = set()
@@ -91,7 +108,8 @@ class Watch:
         return path.startswith(self._packages) or not path.startswith(_system_folders())
 
     def note_opening(self, path: str, is_writing: bool) -> None:
-        if not self.is_users(path) or "__pycache__" in path:
+        is_setting = _is_setting(path) and not path.startswith(tuple(self.folders))
+        if not self.is_users(path) or is_setting or "__pycache__" in path:
             return
         if is_writing:
             self._written.add(path)
@@ -135,25 +153,30 @@ def _forget(top: str) -> None:
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "sqlite3.connect") or not (watch := getattr(_thread, "watch", None)):
+    if event not in ("open", "sqlite3.connect") or getattr(_thread, "is_hashing", False):
         return
-    if isinstance(arguments[0], int):  # a descriptor, which was seen when it was opened
+    # A descriptor was seen when it was opened.
+    if isinstance(arguments[0], int) or not (watch := _current()):
         return
-    _thread.watch = None  # hashing the file opens it too
+    _thread.is_hashing = True  # which opens the file too
     try:
         is_writing = event == "open" and bool(arguments[2] & _WRITING)
         watch.note_opening(os.path.abspath(os.fsdecode(arguments[0])), is_writing)
     finally:
-        _thread.watch = watch
+        _thread.is_hashing = False
 
 
 class _SourceLoader(SourceFileLoader):
+    def __init__(self, name: str, path: str, watch: Watch) -> None:
+        super().__init__(name, path)
+        self._builtins = watch.builtins
+
     def get_code(self, fullname: str) -> CodeType:
         # Cached bytecode misses an edit that keeps the size and comes within the same second.
         return self.source_to_code(self.get_data(self.path), self.path)
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)["__builtins__"] = _thread.watch.builtins
+        vars(module)["__builtins__"] = self._builtins
         super().exec_module(module)
 
 
@@ -161,7 +184,7 @@ class _Finder:
     """Has a user's modules loaded from their source, when a user's code imports them."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        watch: Watch | None = getattr(_thread, "watch", None)
+        watch = _current()
         if not watch or name.partition(".")[0] in _NEVER_RELOADED:
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
@@ -171,7 +194,7 @@ class _Finder:
         if spec and spec.has_location and spec.origin and watch.is_users(spec.origin):
             watch.note_import(name)
             if type(spec.loader) is SourceFileLoader:
-                spec.loader = _SourceLoader(name, spec.origin)
+                spec.loader = _SourceLoader(name, spec.origin, watch)
             else:  # compiled, and so opened where no hook sees it
                 watch.note_opening(spec.origin, is_writing=False)
         return spec

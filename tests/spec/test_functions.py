@@ -14,7 +14,10 @@ SPEC = (
     + '[shards]\nsize = "16"\n'
     + '[fields.n]\ntransform = [{ function = { name = "prep.py:f", input = "int64" } }]\n'
 )
-HEAD = "import importlib, functools, os, pathlib\nHERE = pathlib.Path(__file__).parent\n"
+HEAD = """import importlib, functools, os, pathlib
+from concurrent.futures import ThreadPoolExecutor
+HERE = pathlib.Path(__file__).parent
+"""
 TIMES = "def f(batch):\n    return batch['n'].to_numpy() * ({} if len(batch) else 1)\n"
 READ = "int((HERE / 'k.txt').read_text())"
 
@@ -26,6 +29,11 @@ WAYS = {
     "import_module": (TIMES.format("importlib.import_module('factors').K"), "factors.py", "K = {}"),
     "read at import": (f"K = {READ}\n" + TIMES.format("K"), "k.txt", "{}"),
     "read when called": (TIMES.format(READ), "k.txt", "{}"),
+    "in a thread": (
+        TIMES.format(f"ThreadPoolExecutor().submit(lambda: {READ}).result()"),
+        "k.txt",
+        "{}",
+    ),
     "cached": (f"k = functools.cache(lambda: {READ})\n" + TIMES.format("k()"), "k.txt", "{}"),
 }
 
@@ -103,6 +111,15 @@ def test_a_functions_own_output_is_no_input(project):
     prepare(project, TIMES.format(f"[2, {log}][0]"))
     project.build()
     assert project.build().status == "unchanged"
+
+
+def test_no_trace_of_a_credentials_file_is_stored(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".netrc").write_text("2")
+    prepare(project, TIMES.format("int(open(os.path.expanduser('~/.netrc')).read())"))
+    project.build()
+    assert project.samples()["n"] == [2, 20]
+    assert "netrc" not in str(project.manifest)
 
 
 def test_files_declares_what_python_cannot_see(project):

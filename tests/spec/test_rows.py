@@ -78,6 +78,52 @@ def test_a_wrong_lookup_is_refused(log, monkeypatch, users, message):
     assert message in log.refuse(NAMED_TABLE + USERS + "[fields.age]\nnullable = true")
 
 
+def test_a_row_with_no_match_and_no_stand_in_is_bad(log):
+    message = log.refuse(NAMED_TABLE + USERS + "[fields.age]")
+    assert "log.csv, line 4, column age: no row of its lookup has the key '9'" in message
+
+
+def test_a_sources_wildcard_leaves_out_the_lookup_and_a_unit_may_lose_every_row(log):
+    log.write("other.csv", "user,score\n2,0\n")
+    spec = NAMED_TABLE.replace("*.csv", "**/*.csv") + USERS + "[rows]\nwhere = \"score > '3'\"\n"
+    log.build(spec + '[shards]\nsize = "16"')
+    assert log.samples()["score"] == ["4", "5"]
+    assert "5 rows were filtered out" in log.refuse(spec.replace("'3'", "'9'"))
+
+
+def test_a_sliding_window_with_carry_reuses_its_days(log):
+    for day in range(1, 5):
+        log.write(f"2026-01-0{day}/log.csv", f"user,score\n1,{day}\n2,{day}\n2,0\n")
+    log.set_spec(f"""{NAMED_TABLE.replace("*.csv", "{day}/*.csv")}{USERS}
+        [window]
+        days = 3
+        [fit]
+        carry = true
+        [shuffle]
+        seed = 1
+        within = "day"
+        [derive]
+        cross = "town || score"
+        [rows]
+        where = "score <> '0'"
+        [fields]
+        cross = {{ transform = [{{ vocab = {{ max_size = 20 }} }}] }}
+    """)
+    log.build(variables={"date": "2026-01-04"})
+    first = log.samples()["cross"]
+    summary = log.build(variables={"date": "2026-01-05"})
+    assert (summary.reused_units, summary.filtered, summary.match_rates) == (
+        2,
+        3,
+        {"side/users.csv": 1},
+    )
+    assert log.samples()["cross"][:4] == first[2:]
+    served = tensorfmt.open_transforms(log.out)([["2", "4"], ["1", "4"]])
+    assert served["cross"].tolist() == sorted(log.samples()["cross"][4:]) == [8, 9]
+    again = tensorfmt.build(log.spec, log.folder / "again", like=log.version)
+    assert again.content_digest == summary.content_digest
+
+
 def test_derived_columns_use_each_other_and_the_filter_uses_them(log):
     summary = log.build(f"""{NAMED_TABLE}{USERS}
         [derive]
