@@ -33,6 +33,7 @@ FORMATS = {
     "rml-bin": Listing("rml.binary:FORMAT", (".bin",), compressible=True),
     "rml-hex": Listing("rml.hex:FORMAT", (".hex",), compressible=True),
     "csv": Listing("csv.reading:FORMAT", (".csv", ".tsv"), compressible=True),
+    "jsonl": Listing("jsonl.reading:FORMAT", (".jsonl", ".ndjson"), compressible=True),
     "arrow": Listing("arrow.ipc:FORMAT", (".arrow", ".feather", ".arrows")),
     "parquet": Listing("arrow.parquet:FORMAT", (".parquet", ".pq")),
     "npy": Listing("tensors.npy:FORMAT", (".npy", ".npz")),

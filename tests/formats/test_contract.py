@@ -70,6 +70,9 @@ CASES = {
     "rml-bin": Case(tensor, RAW),
     "rml-hex": Case(tensor, RAW),
     "csv": Case(tensor, {"header": True, "dtype": "float32"}),
+    "jsonl": Case(
+        made_of(TypeParts("float64", (2,)), TypeParts("int64"), TypeParts("string", lists=1))
+    ),
     "arrow": Case(MIXED, typed=True, framed=True),
     "parquet": Case(MIXED, write={"row_group": "1KiB"}, typed=True, framed=True),
     "npy": Case(tensor, typed=True, framed=True),

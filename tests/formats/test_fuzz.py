@@ -44,7 +44,7 @@ EDGES = [0, 1, 0x7F, 0x80, 0xFF, 1 << 16, 2**31 - 1, 1 << 31, 2**32 - 1, 2**63 -
 WORDS = [
     *(edge.to_bytes(size, "little") for edge in EDGES for size in (1, 4, 8) if edge < 256**size),
     *(b"%d" % edge for edge in EDGES),
-    *b'- . e , : " # nan inf 1e999 [ ] null'.split(),
+    *b'- . e , : " # nan inf 1e999 [ ] { } \\u null'.split(),
     *(b" ", b"\n", b"\r", b"\t", b"\xff" * 9 + b"\x01"),
 ]
 
@@ -79,6 +79,7 @@ VARIANTS = [
     ("arrow", "a.arrows", Case(made_of(*RICH), write={"compression": "lz4"})),
     ("arrow", "a.arrow", Case(made_of(*RICH))),
     ("parquet", "a.parquet", Case(made_of(*RICH))),
+    ("jsonl", "a.jsonl", Case(partial(random_batch, SEQUENCES, nullable=True))),
     ("npy", "a.npz", Case(labelled_tensors, write={"compress": True})),
     ("recordio", "a.recordio", Case(partial(random_batch, RICH, nullable=True))),
     ("recordio", "a.recordio", Case(pickles, {"pickled": True}, {"dialect": "fluid"})),
