@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tensorfmt.cli import building, comparing, converting, looking, starting, versioning
+from tensorfmt.cli import building, comparing, converting, jobs, looking, starting, versioning
 from tensorfmt.cli.output import printable
 from tensorfmt.cli.spelling import as_flags
 from tensorfmt.errors import Error
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (starting, building, looking, converting, comparing, versioning):
+for module in (starting, building, looking, converting, jobs, comparing, versioning):
     for command in module.COMMANDS:
         app.command()(command)
 

@@ -180,7 +180,8 @@ def _actions(job: BuildJob, units: Sequence[Unit]) -> list[str]:
         staged = [_recorded(job, shuffle.stage_key(job, each), each.unit.split) for each in own]
         actions = ["build"]
         if None not in staged:
-            actions = of_each(m.key for m in shuffle.plan_mixes(job, own, [*filter(None, staged)]))
+            pools = shuffle.pools_of(own, [*filter(None, staged)])
+            actions = of_each(mix.key for mix in shuffle.plan_mixes(job, pools))
         by_group[group] = next((a for a in ("build", "batches") if a in actions), "reuse")
     return [by_group[staging.group] for staging in stagings]
 

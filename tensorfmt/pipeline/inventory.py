@@ -10,6 +10,7 @@ from importlib import metadata
 from tensorfmt import storage
 from tensorfmt.digests import digest_of, key_of
 from tensorfmt.errors import DataError, LateError, NotFoundError, UsageError
+from tensorfmt.formats import registry
 from tensorfmt.pipeline.function_files import current_code
 from tensorfmt.pipeline.input_digests import InputDigests
 from tensorfmt.pipeline.inputs import InputFile, Listing, changed_meanwhile, with_final_names
@@ -98,6 +99,7 @@ def take_inventory(loaded: LoadedSpec, options: BuildOptions) -> Inventory:
     frozen = open_version(storage.normalize(spec.frozen, loaded.folder)) if spec.frozen else None
     inputs_key = key_of(
         spec.resolved(),
+        [registry.load(source.format).revision for source in spec.sources_and_lookups],
         loaded.periods,
         [[entry.identity for entry in inputs] for inputs in sources],
         [digest_of(content) for content in token_files.values()],

@@ -48,12 +48,16 @@ class PartFile(NamedTuple):
 
 
 class Staged(NamedTuple):
-    """Records of one split that wait for the shuffle."""
+    """A file of one split's records that wait for the shuffle. ``staging`` gives its layout."""
 
     split: str
     name: str
-    record_bytes: int
-    bytes: int
+    slices: int  # of all keys
+    first: int  # the first slice that it holds
+    end: int
+    buckets: int
+    record_bytes: int = 0
+    bytes: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """The shuffle: every sample gets a seeded key, and a split, or each day of it, is stored in order.
 
-``stage`` writes each unit's records as an Arrow IPC stream with one batch for each equal slice of
-the key range. After the stream comes a table of each batch's offset, size and xxh3_64 (u64 each).
-``mix`` makes a shard from neighbouring slices, holding one slice of all units at a time.
+``stage`` writes a unit's records to staged files. ``mix`` makes a shard from some slices of them.
 """
 
 import logging
 import math
 import os
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,33 +16,36 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tensorfmt import columns, storage
+from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.digests import key_of
-from tensorfmt.errors import NotFoundError
 from tensorfmt.kernels.hashing import hash_pairs
-from tensorfmt.parallel import map_ahead
 from tensorfmt.pipeline.job import BuildJob, Staged, UnitResult
+from tensorfmt.pipeline.regrouping import HELD_BYTES
 from tensorfmt.pipeline.reuse import Place, reuse_or
 from tensorfmt.pipeline.samples import SampleBlock
 from tensorfmt.pipeline.shards import SummarizedSamples, reported, store_part
+from tensorfmt.pipeline.staging import StagingLost, keyed, read_staged, records_of, write_staged
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.recordio import Records
-from tensorfmt.recordio.records import adopt_records
 from tensorfmt.spec.window import day_of
 
-HELD_BYTES = 64 << 20  # what one unit sorts at a time
-SLICE_BYTES = 16 << 20  # about what one shard's task holds at a time
-_SCHEMA = columns.schema_of({"key": pa.uint64(), "frame": pa.large_binary()})
-_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
-_TABLE_ROW_BYTES = 24
+SLICE_BYTES = 16 << 20  # about what is sorted at a time
+PORTION_BYTES = 128 << 20  # about what one shard's task holds at a time
+MOST_BUCKETS = 256  # of a unit's staged file; regrouping makes finer ones
 
 
 log = logging.getLogger("tensorfmt")
 
 
-class _StagingLost(Exception):
-    pass
+class Pool(NamedTuple):
+    """The records that are shuffled together."""
+
+    split: str
+    group: str
+    key: str  # of its rows, however they are regrouped
+    record_bytes: int
+    files: Sequence[Staged]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Mix:
     split: str
     part: int
     slices: range
-    slice_count: int
+    slices_at_once: int
     staged: Sequence[Staged]
     key: str
     group: str
@@ -103,30 +105,6 @@ def _keys(block: SampleBlock, seed: int) -> Array:
     return hash_pairs(files, block.lead.row_numbers(), seed)
 
 
-def _batch(keys: Array, records: Records) -> pa.RecordBatch:
-    buffers = [None, pa.py_buffer(records.offsets), pa.py_buffer(records.data)]
-    frames = pa.Array.from_buffers(pa.large_binary(), len(records), buffers)
-    return pa.RecordBatch.from_arrays([columns.from_numpy(keys), frames], schema=_SCHEMA)
-
-
-def _store(job: BuildJob, split: str, name: str, held: pa.RecordBatch, slices: int) -> Staged:
-    places = columns.to_numpy(held["key"]) >> np.uint64(65 - slices.bit_length())
-    places = places.astype(np.min_scalar_type(slices))
-    order = np.argsort(places, kind="stable")
-    table = np.zeros((slices, 3), "<u8")
-    with storage.create(job.lease.layout.work("staging", name), scratch=job.lease.scratch) as sink:
-        sink.write(_SCHEMA.serialize())
-        ends = np.cumsum(np.bincount(places, minlength=slices))
-        for row, chosen in zip(table, np.split(order, ends[:-1]), strict=True):
-            if len(chosen):
-                message = held.take(columns.from_numpy(chosen)).serialize()
-                row[:] = sink.size, len(message), xxhash.xxh3_64_intdigest(message)
-                sink.write(message)
-        sink.write(_END_OF_STREAM)
-        sink.write(table.view(np.uint8))
-    return Staged(split, name, held["frame"].total_values_length, sink.size)
-
-
 def stage(job: BuildJob, staging: Staging) -> UnitResult:
     assert job.recipe.spec.shuffle
     unit, slices = staging.unit, staging.slices
@@ -140,14 +118,15 @@ def stage(job: BuildJob, staging: Staging) -> UnitResult:
         def flush() -> None:
             for split in sorted(held):
                 name = f"{key}-{len(staged)}.arrows"
-                staged.append(_store(job, split, name, pa.concat_batches(held.pop(split)), slices))
+                file = Staged(split, name, slices, 0, slices, min(slices, MOST_BUCKETS))
+                staged.append(write_staged(job, file, pa.concat_batches(held.pop(split))))
 
         for block in samples:
             keys = _keys(block, seed)
             for split, chosen in block.chosen.items():
                 records = job.codec.encode(block.batch(split, job.schema))
                 held.setdefault(split, []).append(
-                    _batch(keys if chosen is None else keys[chosen], records)
+                    keyed(job, keys if chosen is None else keys[chosen], records)
                 )
                 size += len(records.data) + 16 * len(records)
             if size >= HELD_BYTES:
@@ -160,23 +139,34 @@ def stage(job: BuildJob, staging: Staging) -> UnitResult:
     return reported(result, unit.label, "Staged")
 
 
-def plan_mixes(
-    job: BuildJob, stagings: Sequence[Staging], results: Sequence[UnitResult]
-) -> list[Mix]:
-    files = defaultdict[tuple[str, str, int], list[Staged]](list)
+def pools_of(stagings: Sequence[Staging], results: Sequence[UnitResult]) -> list[Pool]:
+    files = defaultdict[tuple[str, str], list[Staged]](list)
     for staging, result in zip(stagings, results, strict=True):
         for file in result.staged:
-            files[file.split, staging.group, staging.slices].append(file)
+            files[file.split, staging.group].append(file)
+    return [
+        Pool(*place, key_of([f.name for f in own]), sum(f.record_bytes for f in own), own)
+        for place, own in sorted(files.items())
+    ]
+
+
+def plan_mixes(job: BuildJob, pools: Sequence[Pool]) -> list[Mix]:
     mixes, parts = [], Counter[str]()
-    for (split, group, slices), staged in sorted(files.items()):
-        slice_bytes = sum(file.record_bytes for file in staged) / slices
-        in_shard = max(int(job.recipe.spec.shards.size / max(slice_bytes, 1e-9)), 1)
-        count, sources = math.ceil(slices / in_shard), key_of([file.name for file in staged])
+    for pool in pools:
+        slices, firsts = pool.files[0].slices, [file.first for file in pool.files]
+        in_shard, at_once = (
+            max(int(size / (pool.record_bytes / slices)), 1)
+            for size in (job.recipe.spec.shards.size, PORTION_BYTES)
+        )
+        count, width = math.ceil(slices / in_shard), pool.files[0].end - pool.files[0].first
         for number in range(count):
             own = range(slices * number // count, slices * (number + 1) // count)
-            key = key_of(sources, own.start, own.stop, job.packing)
-            mixes.append(Mix(split, parts[split], own, slices, staged, key, group))
-            parts[split] += 1
+            key = key_of(pool.key, own.start, own.stop, job.packing)
+            files = pool.files[
+                bisect_right(firsts, own.start - width) : bisect_left(firsts, own.stop)
+            ]
+            mixes.append(Mix(pool.split, parts[pool.split], own, at_once, files, key, pool.group))
+            parts[pool.split] += 1
     return mixes
 
 
@@ -187,44 +177,19 @@ def mix(job: BuildJob, wanted: Mix) -> UnitResult:
 
     try:
         result = reuse_or(job, wanted.key, Place(wanted.split, wanted.part), make)
-    except _StagingLost:
+    except StagingLost:
         log.info("The staged rows of %s are gone, and are read again", wanted.label)
         return UnitResult(lacks_staging=True, label=wanted.label)
     return reported(result, wanted.label, "Shuffled")
 
 
 def _in_key_order(job: BuildJob, wanted: Mix) -> Iterator[Records]:
-    layout = job.lease.layout
-    threads = storage.requests_at_once(layout.root)
-
-    def open_staged(file: Staged) -> tuple[storage.Input, Array]:
-        try:
-            source = storage.open_input(layout.work("staging", file.name))
-        except NotFoundError:
-            raise _StagingLost from None
-        if source.size != file.bytes:
-            raise _StagingLost
-        start = file.bytes - (wanted.slice_count - wanted.slices.start) * _TABLE_ROW_BYTES
-        table = source.read(start, start + len(wanted.slices) * _TABLE_ROW_BYTES)
-        return source, np.frombuffer(table, "<u8").reshape(-1, 3)
-
-    def read_batch(place: tuple[storage.Input, Array]) -> pa.RecordBatch:
-        offset, size, digest = place[1].tolist()
-        message = place[0].read(offset, offset + size)
-        if xxhash.xxh3_64_intdigest(message) != digest:
-            raise _StagingLost
-        return pa.ipc.read_record_batch(pa.py_buffer(message), _SCHEMA)
-
-    opened = list(map_ahead(open_staged, wanted.staged, threads))
-    for number in range(len(wanted.slices)):
-        job.lease.require_alive()
-        if not (places := [(source, t[number]) for source, t in opened if t[number].any()]):
-            continue
-        held = pa.concat_batches(list(map_ahead(read_batch, places, threads)))
-        order = _stable_order(columns.to_numpy(held["key"]))
-        _, offsets, data = (frames := held["frame"].take(columns.from_numpy(order))).buffers()
-        ends = np.frombuffer(offsets, np.int64, len(frames) + 1)
-        yield adopt_records(np.frombuffer(data, np.uint8, ends[-1]), ends)
+    for start in range(0, len(wanted.slices), wanted.slices_at_once):
+        portion = wanted.slices[start : start + wanted.slices_at_once]
+        for held in read_staged(job, wanted.staged, portion):
+            job.lease.require_alive()
+            order = _stable_order(columns.to_numpy(held["key"]))
+            yield records_of(held["frame"].take(columns.from_numpy(order)))
 
 
 def _stable_order(keys: Array) -> Array:

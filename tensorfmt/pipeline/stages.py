@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tensorfmt import storage
-from tensorfmt.errors import DataError
-from tensorfmt.pipeline import shuffle
 from tensorfmt.pipeline.batches import write_batches
 from tensorfmt.pipeline.changes import new_parts
 from tensorfmt.pipeline.current import republish
@@ -18,6 +16,7 @@ from tensorfmt.pipeline.publish import publish, tidy
 from tensorfmt.pipeline.readback import validate
 from tensorfmt.pipeline.runner import Runner
 from tensorfmt.pipeline.shards import summarize_unit, write_shards
+from tensorfmt.pipeline.shuffling_stages import shuffled
 from tensorfmt.pipeline.summary import Summary
 from tensorfmt.spec.loading import LoadedSpec
 
@@ -69,20 +68,4 @@ def _written(job: BuildJob, plan: Plan, runner: Runner) -> list[UnitResult]:
     then = [write_batches, validate] if job.recipe.spec.batches else [validate]
     if not job.recipe.spec.shuffle:
         return runner.map("Building", write_shards, job, plan.units, then)
-    # Publishing deletes staged files. A unit that was staged before is read again only if one of
-    # the shards turns out to need it.
-    stagings, staged = shuffle.plan_stagings(job, plan.units), dict[int, UnitResult]()
-    wanted = dict(enumerate(stagings))
-    for _ in range(2):
-        results = runner.map("Staging", shuffle.stage, job, list(wanted.values()), [validate])
-        staged |= dict(zip(wanted, results, strict=True))
-        mixes = shuffle.plan_mixes(job, stagings, list(staged.values()))
-        mixed = runner.map("Shuffling", shuffle.mix, job, mixes, then)
-        lost = {mix.group for mix, result in zip(mixes, mixed, strict=True) if result.lacks_staging}
-        if not lost:
-            return [*staged.values(), *mixed]
-        wanted = {
-            n: s._replace(force_restage=True) for n, s in enumerate(stagings) if s.group in lost
-        }
-    path = job.lease.layout.work("staging")
-    raise DataError("staged files were lost during the build", path=path, remedy="Build again")
+    return shuffled(job, plan.units, runner, then)
