@@ -48,6 +48,23 @@ def _rml(schema: pa.Schema, options: Any) -> ReadBack:
     return ReadBack({"dtype": parts.dtype, "shape": (-1, *parts.shape)})
 
 
+def _arrow(schema: pa.Schema, options: Any) -> ReadBack:
+    """Unions, runs and views are compared in a plain form."""
+    from tensorfmt.formats.arrow.retyping import retyped
+    from tensorfmt.formats.arrow.stand_ins import for_parquet
+
+    if all(map(parts_of, schema.types)):
+        return ReadBack({})
+
+    def plain(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        return {
+            f"{name} ({number + 1})": retyped(column, for_parquet(column.type, lawless=True))
+            for number, (name, column) in enumerate(zip(batch.schema.names, batch, strict=True))
+        }
+
+    return ReadBack({}, plain, plain)
+
+
 def _csv(schema: pa.Schema, options: Any) -> ReadBack:
     read = {"header": options.header, "delimiter": options.delimiter or ",", "multiline": True}
     if options.formulas != "escape":
@@ -185,6 +202,7 @@ def _sagemaker(schema: pa.Schema, options: Any) -> ReadBack:
 # Any other format stores all that its reader needs, or takes the same options in both directions.
 READ_BACKS: dict[str, Callable[[pa.Schema, Any], ReadBack]] = {
     **dict.fromkeys(("rml-csv", "rml-csv-raw", "rml-bin", "rml-hex"), _rml),
+    **dict.fromkeys(("arrow", "parquet"), _arrow),
     "csv": _csv,
     "slots": _slots,
     "multislot": _multislot,

@@ -21,7 +21,7 @@ class Revision(NamedTuple):
 class ObjectStore(Store):
     """A store where an object appears only once it is whole, and is copied by the server."""
 
-    def upload(self, url: str, scratch: str | None) -> Upload:
+    def upload(self, url: str, scratch: str | None, durable: bool = True) -> Upload:
         return PartUpload(self.fs, url)
 
     def link(self, source: str, target: str, scratch: str | None) -> None:

@@ -48,10 +48,11 @@ def _temporary_path(target: str, scratch: str | None) -> str:
     return os.path.join(folder, f".tensorfmt-{uuid.uuid4().hex}.tmp")
 
 
-def _put_in_place(temporary: str, target: str) -> None:
+def _put_in_place(temporary: str, target: str, durable: bool = True) -> None:
     _make_folder(os.path.dirname(target))
     os.replace(temporary, target)
-    _sync_folder(os.path.dirname(target))
+    if durable:
+        _sync_folder(os.path.dirname(target))
 
 
 class LocalStore(Store):
@@ -97,8 +98,8 @@ class LocalStore(Store):
         with suppress(OSError), open(url, "rb") as file:
             _let_go(file.fileno(), 0, 0)
 
-    def upload(self, url: str, scratch: str | None) -> Upload:
-        return _TemporaryFile(url, scratch)
+    def upload(self, url: str, scratch: str | None, durable: bool = True) -> Upload:
+        return _TemporaryFile(url, scratch, durable)
 
     def link(self, source: str, target: str, scratch: str | None) -> None:
         temporary = _temporary_path(target, scratch)
@@ -173,24 +174,25 @@ def _leads_back(entry: os.DirEntry[str]) -> bool:
 
 
 class _TemporaryFile:
-    def __init__(self, target: str, scratch: str | None) -> None:
-        self._target = target
+    def __init__(self, target: str, scratch: str | None, durable: bool = True) -> None:
+        self._target, self._durable = target, durable
         self._path = _temporary_path(target, scratch)
         self._file = open(self._path, "xb")  # noqa: SIM115 - closed by commit or abort
         self._written = self._flushed = 0
 
     def write(self, data: memoryview) -> None:
         self._written += self._file.write(data)
-        if self._written - self._flushed >= WRITEBACK_BYTES:
+        if self._durable and self._written - self._flushed >= WRITEBACK_BYTES:
             # So that the final sync has little to wait for.
             _let_go(self._file.fileno(), self._flushed, self._written - self._flushed)
             self._flushed = self._written
 
     def commit(self) -> None:
         self._file.flush()
-        os.fsync(self._file.fileno())
+        if self._durable:
+            os.fsync(self._file.fileno())
         self._file.close()
-        _put_in_place(self._path, self._target)
+        _put_in_place(self._path, self._target, self._durable)
 
     def abort(self) -> None:
         with suppress(OSError):  # a full disk fails the last flush too

@@ -27,7 +27,7 @@ class S3Store(Bucket):
                 self.read(url, 0, 1)  # the answer to HEAD has no body, so GET must tell why
             raise
 
-    def upload(self, url: str, scratch: str | None) -> Upload:
+    def upload(self, url: str, scratch: str | None, durable: bool = True) -> Upload:
         return _MultipartUpload(self.fs, url)
 
     def _revision(self, url: str) -> Revision:

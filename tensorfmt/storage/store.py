@@ -91,7 +91,7 @@ class Store:
     def uncache(self, url: str) -> None:
         """Nothing of a remote store is cached."""
 
-    def upload(self, url: str, scratch: str | None) -> Upload:
+    def upload(self, url: str, scratch: str | None, durable: bool = True) -> Upload:
         return RenamedUpload(self.fs, self.path(url))
 
     def link(self, source: str, target: str, scratch: str | None) -> None:

@@ -37,7 +37,7 @@ class HttpStore(Store):
 
 
 class WebHdfsStore(Store):
-    def upload(self, url: str, scratch: str | None) -> Upload:
+    def upload(self, url: str, scratch: str | None, durable: bool = True) -> Upload:
         return _HdfsUpload(self.fs, self.path(url))
 
 

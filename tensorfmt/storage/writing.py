@@ -65,14 +65,18 @@ def refuse_existing(url: str, overwrite: bool) -> None:
 
 
 @contextmanager
-def create(url: str, *, overwrite: bool = True, scratch: str | None = None) -> Iterator[Sink]:
+def create(
+    url: str, *, overwrite: bool = True, scratch: str | None = None, durable: bool = True
+) -> Iterator[Sink]:
     """Write a file that appears only if the block ends without an exception.
 
     A local file grows in the folder ``scratch`` (by default its own) and is synced first.
+    Without ``durable`` it is not, and a power cut may damage it: that is for files which carry
+    their own checksum and can be made again.
     """
     refuse_existing(url, overwrite)
     with explained(url, "write"):
-        upload = store_of(url).upload(url, scratch)
+        upload = store_of(url).upload(url, scratch, durable)
     try:
         yield (sink := Sink(url, upload))
         with explained(url, "write"):
@@ -101,6 +105,6 @@ def compressing(stored: Sink) -> Iterator[Sink]:
     compressor.finish()
 
 
-def write_bytes(url: str, data: Bytes, scratch: str | None = None) -> None:
-    with create(url, scratch=scratch) as sink:
+def write_bytes(url: str, data: Bytes, scratch: str | None = None, *, durable: bool = True) -> None:
+    with create(url, scratch=scratch, durable=durable) as sink:
         sink.write(data)

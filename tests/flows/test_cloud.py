@@ -154,8 +154,8 @@ def test_a_bad_upload_publishes_nothing(project, s3, monkeypatch, suffix, fault)
     project.write_tables(files=2, rows=300)
     real = ObjectStore.upload
 
-    def upload_badly(self, url, scratch):
-        upload = real(self, url, scratch)
+    def upload_badly(self, url, *more):
+        upload = real(self, url, *more)
         if url.endswith(suffix) and fault == "truncated":
             upload.write = lambda data, write=upload.write: write(data[:-1])
         elif url.endswith(suffix):

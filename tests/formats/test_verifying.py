@@ -31,6 +31,7 @@ def tables(last):
         "text": {"t": pa.array(['=a,"b"\n', " 007", f"é{last}"]), "label": fixed},
         "bytes": {"record": pa.array([b"", b"\xff", bytes([last])])},
         "gaps": {"a": pa.array([None, last, None]), "b": pa.array(["x", None, None])},
+        "views": {"a": pa.array([[0.5], [], [last]], pa.list_view(pa.float64()))},
         "one gap": {"a": pa.array([last, None, None])},
     }
 

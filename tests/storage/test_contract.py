@@ -166,6 +166,7 @@ def test_a_local_file_is_synced_before_it_appears(tmp_path, monkeypatch):
     monkeypatch.setattr(
         os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, (tmp_path / "f").exists()))
     )
+    storage.write_bytes(str(tmp_path / "quick"), b"1", durable=False)
     storage.write_bytes(str(tmp_path / "f"), b"1")
     assert synced == [((tmp_path / "f").stat().st_ino, False), (tmp_path.stat().st_ino, True)]
 
