@@ -18,7 +18,7 @@ from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, selec
 from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.formats.picks import is_scalar
 from tensorfmt.formats.text.lists import split_cells
-from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings
+from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings, strings_of
 
 _GAP_IN_SPEC = "Fill it, or give the field a `missing` value or `nullable = true`"
 _GAP_IN_CONVERT = "Fill it, or write arrow or parquet with `cast=...`, which makes it a null"
@@ -54,7 +54,7 @@ def schema_for(picks: tuple[Pick, ...], lists: tuple[str, ...]) -> pa.Schema:
 
 @lru_cache(64)
 def _missing_number(text: str, dtype: DType, name: str) -> Array:
-    parsed = parse_strings(pa.array([text]), dtype)
+    parsed = parse_strings(strings_of([text.encode()]), dtype)
     if len(parsed.empty) or len(parsed.bad):
         cause = f"{dtype} cannot hold the `missing` value {excerpt(text)}"
         raise UsageError(cause, place=name, remedy="Choose another value or dtype")

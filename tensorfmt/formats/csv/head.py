@@ -25,6 +25,7 @@ _ROWS_THAT_SHOW_NAMES = 20
 
 class _Row(NamedTuple):
     line: int
+    offset: int
     text: bytes
     cells: list[bytes] | int  # or its problem
 
@@ -48,7 +49,7 @@ def _rows(lines: TopLines) -> Iterator[_Row]:
                 quotes += line.count(quote)
             cells = cells_of(line := bytes(row), punctuation)
         if cells:
-            yield _Row(number, line, cells)
+            yield _Row(number, lines.offset - len(line), line, cells)
 
 
 class Head:
@@ -61,13 +62,16 @@ class Head:
             has_text = any([line.strip() for line in islice(lines, options.skip)])  # noqa: C419
             self.start = SeekPoint(0, lines.offset, lines.count)  # `extra` counts lines
             rows = _rows(lines)
-            first = next(rows, _Row(lines.count + 1, b"", []))
+            first = next(rows, _Row(lines.count + 1, lines.offset, b"", []))
             self.advisor = Advisor(options, self._delimiter, first.text, first.line, 0)
             if options.header and has_text and not first.cells:
                 raise self._error("the file ends before its header", "Check the file and `skip`")
             self._cells = self._checked(first)
             if options.header:
                 self.start = SeekPoint(0, lines.offset, lines.count)
+            elif options.comment and (len(self._cells) > 1 or not lines.punctuation.delimiter):
+                # Without its opening comments, the first block can take the fast path too.
+                self.start = SeekPoint(0, first.offset, first.line - 1)
             self._is_short = options.header and bool(self._cells) and self._lacks_a_name(rows)
         cells = len(self._cells) + self._is_short
         has_row_names = bool(cells) and (self._is_short or bool(options.row_names))

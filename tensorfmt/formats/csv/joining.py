@@ -17,7 +17,8 @@ _QUOTE = ord('"')
 _BOM_START = 0xEF
 # Every usual delimiter is quoted, so that no reader that is set to one of them splits the cell.
 _COMMA, _SEMICOLON, _TAB, _BAR = DELIMITERS.encode()
-_PADDING = pa.array([" " * LANES])  # lets the kernel look past the last cell
+# Lets the kernel look past the last cell.
+_PADDING = columns.from_text_buffers(np.array([0, LANES]), np.zeros(LANES, np.uint8), pa.string())
 
 
 class Part(NamedTuple):

@@ -42,26 +42,32 @@ class Grid(NamedTuple):
 def split(raw: Array, punctuation: Punctuation, quoted_bytes: int = 0) -> Grid:
     """``raw`` is whole lines. Lines far too short for the width may leave some of it unused."""
     text = punctuation.with_lf(raw)
-    scanned = None if quoted_bytes else _scanned(text, punctuation)
+    fast_path = _scanned_cells if punctuation.delimiter else _scanned_words
+    scanned = None if quoted_bytes else fast_path(text, punctuation)
     return scanned or _copied(text, raw, punctuation, quoted_bytes)
 
 
-def _scanned(text: Array, punctuation: Punctuation) -> Grid | None:
+def _scanned_words(text: Array, punctuation: Punctuation) -> Grid | None:
+    specials = punctuation.quote + punctuation.comment[:1]
+    if specials and any(scan.count(text, specials[0], specials[-1])):
+        return None
+    if words := find_words(text, punctuation.width):
+        befores, bounds, row_lines, lines = words
+        return Grid(text, befores, bounds, False, row_lines, [], len(text), lines)
+    return None
+
+
+def _scanned_cells(text: Array, punctuation: Punctuation) -> Grid | None:
     delimiter, quote, comment, *_, width = punctuation
     if len(delimiter) > 1:
         return None
     quotes, returns = scan.count(text, ord(quote or b"\r"), CR)
     if quote and quotes:
         return None
-    if comment and scan.count(text, comment[0], comment[0])[0]:
+    if comment:
         rows, lines = count_lines(text, punctuation.for_kernels())
-        if rows < lines or not delimiter:
+        if rows < lines:
             return None
-    if not delimiter:
-        if words := find_words(text, width):
-            befores, bounds, row_lines, lines = words
-            return Grid(text, befores, bounds, False, row_lines, [], len(text), lines)
-        return None
     bounds, lines = scan.find_bounds(text, delimiter[0])
     ends = bounds[width::width]
     if (

@@ -16,7 +16,7 @@ from tensorfmt.errors import DataError, UsageError, excerpt
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.csv.joining import Part, join_lines
 from tensorfmt.formats.csv.options import CsvWriteOptions
-from tensorfmt.formats.text.numbers import parse_strings
+from tensorfmt.formats.text.numbers import count_numbers, parse_strings, strings_of
 from tensorfmt.formats.text.write import spell, to_strings
 
 _MOST_CELLS = limits.MAX_LINE_BYTES // 32  # no number is longer, so such a row can be read
@@ -47,7 +47,7 @@ class _Lines:
         if missing != missing.strip() or set(missing) & set(f'"\r\n{self._delimiter}'):
             cause = "`missing` holds a quote, a delimiter or a blank"
             raise UsageError(cause, path=url, remedy='Choose a word such as "NA"')
-        if missing and not len(_no_numbers(pa.array([missing]))):
+        if count_numbers([missing.encode()]):
             cause = "`missing` would be read as a number"
             raise UsageError(cause, path=url, remedy='Choose a word such as "NA"')
 
@@ -80,7 +80,7 @@ class _Lines:
         def refusal(cell: int, cause: str, remedy: str) -> DataError:
             return DataError(cause, path=self._url, place="header", remedy=remedy)
 
-        texts = self._harmless(pa.array(names, pa.string()), refusal)
+        texts = self._harmless(strings_of([name.encode() for name in names]), refusal)
         return join_lines([Part(texts, self.width)], 1, self.width, self._delimiter)
 
     def __call__(self, piece: tuple[int, pa.RecordBatch]) -> tuple[Array, set[int], set[int]]:

@@ -28,6 +28,7 @@ from tensorfmt.formats.base import (
     Survey,
 )
 from tensorfmt.formats.jsonl.arrays import Arrays
+from tensorfmt.formats.jsonl.scalars import BAD
 from tensorfmt.formats.jsonl.shapes import Shape
 from tensorfmt.formats.jsonl.tokens import Tokens, too_many_keys
 from tensorfmt.formats.jsonl.writing import write
@@ -57,6 +58,9 @@ class _Outline(NamedTuple):
 def _remembered(file: storage.File) -> list[_Outline]:
     """Each range of a file gets a reader of its own, and all need the whole file's outline."""
     return []
+
+
+forget_outlines = _remembered.cache_clear
 
 
 def _retyped(type_: pa.DataType, dtype: str) -> pa.DataType:
@@ -184,18 +188,18 @@ class JsonlReader(Reader[JsonlOptions]):
         return schema, Picker(schema, moved, url)
 
     def _read(self, schema: pa.Schema, start: SeekPoint) -> Iterator[Block]:
-        fields = list(schema)
+        fields, shape = list(schema), self.options._shape or self.outline.shape
 
         def parse(block: scan.TextBlock) -> tuple[Block, int]:
-            tokens = Tokens(block.text, self.source.url)
+            tokens = Tokens(block.text, self.source.url, is_utf8=not shape.counts[BAD])
             arrays = Arrays(tokens, self.options.as_text)
             made = [arrays.member(0, field.name, field.type, field.name) for field in fields]
             batch = pa.RecordBatch.from_arrays(made, schema=schema)
             return Block(batch, arrays.bad_rows, tokens.lines), tokens.line_count
 
         # A row takes at least 8 bytes, unless it is empty or bad.
-        paths = (self.options._shape or self.outline.shape).paths()
-        texts = self._texts(start.offset, min(8 * _MOST_CELLS // max(paths, 1), BLOCK_BYTES))
+        size = min(8 * _MOST_CELLS // max(shape.paths(), 1), BLOCK_BYTES)
+        texts = self._texts(start.offset, size)
         line = start.extra + 1
         for block, lines in map_ahead(parse, texts, self._useful_threads):
             if len(block.batch):

@@ -65,8 +65,8 @@ class Values(NamedTuple):
 
 
 class Tokens:
-    def __init__(self, text: Array, url: str) -> None:
-        self.text = text
+    def __init__(self, text: Array, url: str, is_utf8: bool = False) -> None:
+        self.text, text = text, text if is_utf8 else _valid_lines(text)
         most = len(text) // 2 + 2 * MAX_DEPTH
         nodes, starts, ends, lines = columns.empty((4, most), np.int32)
         tape = _Tape(nodes, columns.empty(most), starts, ends)
@@ -78,7 +78,7 @@ class Tokens:
             np.zeros(2, np.int64),
         )
         stack = np.empty(MAX_DEPTH, np.int64)
-        count, rows, self.line_count = _tokenize(_valid_lines(text), tape, paths, stack, lines)
+        count, rows, self.line_count = _tokenize(text, tape, paths, stack, lines)
         if paths.used[_NODES] > room:
             raise too_many_keys(url)
         self.lines = lines[:rows].astype(np.int64)  # how many lie before each row

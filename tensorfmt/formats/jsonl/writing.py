@@ -16,6 +16,7 @@ from tensorfmt.errors import UsageError
 from tensorfmt.formats.arrow.normalizing import usual_column, usual_type
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.casts import cast_column, has_text_form
+from tensorfmt.formats.text.numbers import strings_of
 from tensorfmt.formats.text.token_lines import side_by_side
 from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.kernels.intrinsics import (
@@ -53,7 +54,8 @@ def _as_arrow(text: Text) -> pa.Array:
 def _replaced(text: Text, where: Array, word: bytes) -> Text:
     if not where.any():
         return text
-    changed = pc.if_else(columns.from_numpy(where), word, _as_arrow(text))
+    scalar = strings_of([word]).view(pa.binary())[0]
+    changed = pc.if_else(columns.from_numpy(where), scalar, _as_arrow(text))
     offsets, data = columns.text_buffers(changed)
     return Text(data, offsets)
 

@@ -75,11 +75,15 @@ def parse_strings(strings: pa.Array, dtype: DType) -> Parsed:
     return _parse(cells, columns.empty(len(strings), dtype), False)
 
 
+def strings_of(texts: Sequence[bytes]) -> pa.Array:
+    """Like ``pa.array``, which would import pandas."""
+    offsets = starts_of(np.array([len(text) for text in texts], np.int64))
+    return columns.from_text_buffers(offsets, np.frombuffer(b"".join(texts), np.uint8), pa.string())
+
+
 def count_numbers(texts: Sequence[bytes]) -> int:
     """How many of a few texts are numbers."""
-    offsets = starts_of(np.array([len(text) for text in texts], np.int64))
-    data = np.frombuffer(b"".join(texts), np.uint8)
-    parsed = parse_strings(columns.from_text_buffers(offsets, data, pa.binary()), _FLOAT64)
+    parsed = parse_strings(strings_of(texts), _FLOAT64)
     return len(texts) - len(parsed.bad) - len(parsed.empty)
 
 

@@ -205,6 +205,12 @@ def _parse_long(text: Array, count: int, work: Array, to: Encoding) -> int:
 
 
 @bare_inline
+def _seems_short(text: Array, end: int, length: int) -> bool:
+    """Whether a cell has at most 16 bytes, and does not end as ``1.5e+00`` does."""
+    return length <= 16 and not (length > 4 and is_exponent_letter(text[end - 4]))
+
+
+@bare_inline
 def _parse_group(text: Array, count: int, gaps: int, work: Array, to: Encoding) -> int:
     """Try the fast paths that suit a group. Gives the unparsed count, its ``gaps`` included."""
     ends, lengths, scales = work[_ENDS], work[_LENGTHS], work[_SCALES]
@@ -218,7 +224,10 @@ def _parse_group(text: Array, count: int, gaps: int, work: Array, to: Encoding) 
     left = _parse_digits(text, count, work, to) if to.kind != FLOAT and longest <= 8 else count
     if 16 * (left - gaps) <= count:
         return left
-    if min(lengths[0], lengths[count - 1]) <= 16 and (to.kind != FLOAT or to.size >= 4):
+    # The first and the last cell tell whether trying short decimals is likely to pay.
+    short = _seems_short(text, ends[0], lengths[0])
+    short |= _seems_short(text, ends[count - 1], lengths[count - 1])
+    if short and (to.kind != FLOAT or to.size >= 4):
         left = _parse_short(text, count, work, to)
     return _parse_long(text, count, work, to) if 3 * (left - gaps) > count else left
 
