@@ -71,8 +71,8 @@ class Summarizer:
         precision, listed = next(each for most, each in _DETAIL.items() if sample.width <= most)
         fields: dict[str, dict[str, Any]] = {
             plan.name: {
-                "definition": key_of(plain["settings"] | {"dim": None}, plan.read_as)[:8],
-                "cells": self._rows_read * max(sum(b - a for a, b in plan.positions), 1),
+                "definition": self._definition(plan, plain["settings"]),
+                "cells": self._rows_read * _column_count(plan),
                 "missing": missing.get(plan.name, 0),
                 "parts": {},
             }
@@ -102,6 +102,14 @@ class Summarizer:
         head = {"rows": sample.rows, "sampled": len(sample), "precision": precision}
         return json.dumps(head | {"fields": fields}, separators=(",", ":")).encode() + b"\n"
 
+    def _definition(self, plan: FieldPlan, settings: dict[str, Any]) -> str:
+        """A digest of what gives the field its values, with the SQL of its derived columns."""
+        rows, sql = self._recipe.rows, []
+        if rows and plan.added:
+            needed = rows.needed_for(plan.names or ())
+            sql = [rows.derived[name].sql for name in needed if name in rows.derived]
+        return key_of(settings | {"dim": None}, plan.read_as, *sql)[:8]
+
     def _by_column(
         self, plan: FieldPlan, label: str, column: pa.Array
     ) -> Iterator[tuple[str, pa.Array]]:
@@ -118,6 +126,10 @@ class Summarizer:
         in_order = items.take(columns.from_numpy(positions.ravel()))
         for position, name in enumerate(names):
             yield f"column {name}", in_order.slice(position * len(column), len(column))
+
+
+def _column_count(plan: FieldPlan) -> int:
+    return len(plan.names or ()) or sum(stop - start for start, stop in plan.positions) or 1
 
 
 def _holds_ids(plan: FieldPlan) -> bool:

@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from tensorfmt import columns
@@ -30,6 +31,11 @@ def varying(*tensors):
     type_ = columns.VaryingTensor(np.dtype("int64"), (-1, -1))
     parts = [{"sizes": list(np.shape(t)), "data": np.ravel(t).tolist()} for t in tensors]
     return pa.ExtensionArray.from_storage(type_, pa.array(parts, type_.storage_type))
+
+
+def union(number, text):
+    members = [pa.array([number, 0.0]), pa.array(["", text])]
+    return pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), members)
 
 
 # Two columns, and for each row whether it is the same (=) or not (x).
@@ -69,6 +75,9 @@ CASES = [
     (varying([[1], [2]], [[1, 2]]), [[[1], [2]]] * 2, "=x"),
     (sparse([(1, 2)], [(0, 2)], []), array([[0, 2], [0, 2], [0, 0]], "int8"), "=x="),
     (sparse([(3, 1), (1, 2), (2, 0)], [(1, 1)]), sparse([(1, 2), (3, 1)], [(2, 1)]), "=x"),
+    (pa.array([[1.0], [NAN], [2.0]], pa.list_view(pa.float64())), [[1], [NAN], [3]], "==x"),
+    (pc.run_end_encode(pa.array([1.0, 1.0, 2.0])), [1, 2, 2], "=x="),
+    (union(NAN, "a"), union(NAN, "b"), "=x"),
     (sparse([(1, 2)]), ["a"], "x"),
     ([{"a": 1, "b": "x"}] * 2, [{"b": "x", "a": 1.0}, {"b": "y", "a": 1.0}], "=x"),
     (

@@ -106,3 +106,12 @@ def test_two_versions_show_what_changed(tmp_path):
     assert (
         json.loads(run(tmp_path / "out", "--json")[1])["changes"]["vocabularies"][0]["after"] == 8
     )
+
+
+def test_a_field_whose_sql_changed_is_not_compared(tmp_path):
+    write_day(tmp_path, 0)
+    for cents in ("price::DOUBLE", "price::DOUBLE * 100"):
+        fields = SPEC.replace("[fields]", '[fields]\ncents = { dtype = "float32" }')
+        build(tmp_path, f'{fields}[derive]\ncents = "{cents}"\n')
+    compared = {each.field for each in tensorfmt.diff(tmp_path / "out").changes.drift}
+    assert compared == {"price", "user", "y"}

@@ -75,6 +75,7 @@ def test_a_destination_that_is_no_other_output_folder_is_refused(source, tmp_pat
         tensorfmt.copy(source, tmp_path / "day-0.csv")
 
 
+@pytest.mark.slow
 def test_a_version_goes_to_a_bucket_and_comes_back_the_same(source, tmp_path, s3):
     tensorfmt.copy(source, f"{s3}/out")
     assert tensorfmt.diff(source, f"{s3}/out").equal

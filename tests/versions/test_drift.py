@@ -11,9 +11,11 @@ import pytest
 
 from tensorfmt import columns, storage
 from tensorfmt.columns.nesting import with_nulls
+from tensorfmt.pipeline.inputs import InputFile
 from tensorfmt.spec.field_plan import run_field
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.spec.resolving import resolve
+from tensorfmt.spec.user_code import UserCode
 from tensorfmt.versions.drift import compare
 from tensorfmt.versions.summaries import Summarizer
 
@@ -23,7 +25,7 @@ LIMIT = 0.2
 def summarize(spec, path, block_rows=1 << 20):
     """One file as one unit."""
     file = storage.stat(str(path))
-    recipe = resolve(load_spec(spec).spec, [file], [])
+    recipe = resolve(load_spec(spec).spec, [[InputFile(file, "", "", 0, 0, ())]], UserCode())
     source, states = recipe.sources[0], recipe.blank_states()
     summarizer, missing = Summarizer(recipe), Counter()
     for block in source.open(storage.Input(file)).pick(source.picks):
