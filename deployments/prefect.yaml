@@ -27,6 +27,7 @@ deployments:
       source_format: rml-csv
       target: gs://my-bucket/records/{date}
       target_format: recordio
+      days: 2 # yesterday too, for what arrived after its last run
     schedules: [{ cron: "30 * * * *", timezone: UTC, slug: hourly }]
     concurrency_limit: { limit: 1, collision_strategy: ENQUEUE }
     work_pool: *pool

@@ -5,8 +5,8 @@ import functools
 import inspect
 import sys
 import zoneinfo
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 import httpx
@@ -63,29 +63,33 @@ class _CancelAsked(Exception):
     """Unwinds a flow that someone has cancelled."""
 
 
-def _cancellable(function: Callable[P, R]) -> Callable[P, R]:
+@contextmanager
+def _watching_for_cancel() -> Iterator[None]:
     """Prefect stops only the runs that a worker started, so a run also watches its own state."""
+    context, check_outer_flow = FlowRunContext.get(), cancellation_check.get()
+    assert context and context.flow_run
+    client, run_id = context.client, context.flow_run.id
 
+    def check() -> None:
+        check_outer_flow()
+        with suppress(httpx.HTTPError):  # a server that is restarting need not stop the work
+            state: Any = client.read_flow_run(run_id).state  # type: ignore[union-attr]
+            if state.is_cancelling() or state.is_cancelled():
+                raise _CancelAsked("the run was cancelled")
+
+    token = cancellation_check.set(check)
+    try:
+        yield
+    finally:
+        cancellation_check.reset(token)
+
+
+def _cancellable(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def run(*args: P.args, **options: P.kwargs) -> Any:
-        context, check_outer_flow = FlowRunContext.get(), cancellation_check.get()
-        assert context and context.flow_run
-        client, run_id = context.client, context.flow_run.id
-
-        def check() -> None:
-            check_outer_flow()
-            with suppress(httpx.HTTPError):  # a server that is restarting need not stop the work
-                state: Any = client.read_flow_run(run_id).state  # type: ignore[union-attr]
-                if state.is_cancelling() or state.is_cancelled():
-                    raise _CancelAsked("the run was cancelled")
-
-        token = cancellation_check.set(check)
-        try:
+        with suppress(_CancelAsked), _watching_for_cancel():
             return function(*args, **options)
-        except _CancelAsked:
-            return Cancelled(message="Cancelled. Finished work is kept for the next run.")
-        finally:
-            cancellation_check.reset(token)
+        return Cancelled(message="Cancelled. Finished work is kept for the next run.")
 
     return run
 

@@ -39,6 +39,11 @@ class Prepared(NamedTuple):
 prepared: ContextVar[Prepared | None] = ContextVar("prepared", default=None)
 
 
+def _prepared_ahead() -> Prepared | None:
+    """A flow's function is pickled with the globals that it names, and a ContextVar cannot be."""
+    return prepared.get()
+
+
 def _prepare(ahead: Prepared) -> Draft | Summary:
     """List the inputs, and plan the work."""
     for record in ahead.logged:
@@ -87,7 +92,7 @@ def build_dataset(
         wait = 0
     options = BuildOptions(force, verify, refit, None if like is None else str(like), wait)
     with storage.using(stores):
-        ahead, now = prepared.get(), scheduled_time(timezone)
+        ahead, now = _prepared_ahead(), scheduled_time(timezone)
         loaded = ahead.loaded if ahead else load_for(spec, output, variables, options, now)
         return _build(loaded, options, PrefectRunner(workers), ahead)
 

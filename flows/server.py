@@ -85,10 +85,11 @@ def launched(settings: Mapping[str, str] | None = None) -> Iterator[Launch]:
 
 @contextmanager
 def server(launch: Launch | None = None) -> Iterator[None]:
-    """Within this block Prefect has a server: the configured one, or else an embedded one."""
+    """Within this block Prefect has a server: the configured one, a calling flow's, or our own."""
+    from prefect.context import FlowRunContext, TaskRunContext
     from prefect.settings import get_current_settings, temporary_settings
 
-    if configured_url():
+    if configured_url() or FlowRunContext.get() or TaskRunContext.get():
         yield
         return
     with ExitStack() as stack:

@@ -1,13 +1,16 @@
 """The flows, called from Python."""
 
 import datetime
+import http.server
+import threading
 
+import cloudpickle
 import httpx
 import pytest
 
 import tensorfmt
 from tensorfmt.flows import backfill, build_dataset, convert_files, validate_dataset
-from tests.projects import TABLE, X_AND_Y
+from tests.projects import TABLE, X_AND_Y, tensorfmt_command
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
@@ -107,3 +110,26 @@ def test_the_failure_command_learns_what_failed(project, monkeypatch):
     assert build_dataset(project.spec, return_state=True).is_failed()
     assert told.read_text().startswith("project/out ")
     assert "'$(date)' is not" in told.read_text()
+
+
+def test_a_server_that_is_unavailable_gets_a_plain_error(project, monkeypatch):
+    class Unavailable(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+        do_POST = do_GET
+
+    project.write("a.csv", "1,2\n")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Unavailable) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{server.server_port}/api")
+        monkeypatch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
+        done = tensorfmt_command("build", project.set_spec(TABLE))
+        server.shutdown()
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "answers 503 Service Unavailable" in done.stderr
+
+
+@pytest.mark.parametrize("flow", [backfill, build_dataset, convert_files, validate_dataset])
+def test_a_flow_can_be_sent_to_a_cluster(flow):
+    assert cloudpickle.loads(cloudpickle.dumps(flow)).name == flow.name

@@ -1,3 +1,0 @@
-from tensorfmt.flows.runner import PrefectRunner as Stages
-
-__all__ = ["Stages"]
