@@ -10,7 +10,7 @@ from benchmarks.harness import medians
 
 BENCH = Path(__file__).resolve().parents[2] / "shared" / "bench"
 TENSORFMT = Path(sys.executable).with_name("tensorfmt")
-MEGABYTES = int(os.environ.get("BENCH_MB", 4000))
+MEGABYTES = int(os.environ.get("BENCH_MB", 2000))
 _MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
@@ -19,16 +19,25 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def make(folder: Path, kind: str, megabytes: int, *options: str) -> Path:
-    """A folder with the inputs and their dataset.toml."""
-    folder = folder / "-".join([kind, str(megabytes), *options])
-    if not folder.exists():
-        run(sys.executable, BENCH / "make_input.py", kind, folder, "--mb", megabytes, *options)
+    """A folder with the inputs and their dataset.toml. BENCH_INPUTS names a place to keep them."""
+    folder = Path(os.environ.get("BENCH_INPUTS", folder)) / "-".join(
+        [kind, str(megabytes), *options]
+    )
+    if not (folder / "dataset.toml").exists():
+        if kind == "days":
+            days = max(megabytes // 100, 1)
+            sizes = "--days", days, "--mb", megabytes / days
+            run(sys.executable, BENCH / "make_days.py", folder, *sizes, *options)
+        else:
+            run(sys.executable, BENCH / "make_input.py", kind, folder, "--mb", megabytes, *options)
         os.sync()
+    clear(folder)
     return folder
 
 
-def run(*command: object) -> str:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+def run(*command: object, environment: dict[str, str] | None = None) -> str:
+    variables = os.environ | (environment or {})
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=variables)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -39,13 +48,20 @@ def peak_memory(*command: object) -> int:
     return round(int(run(sys.executable, "-c", _MEASURE, *command)) * 1024 / 1e6)
 
 
-def build(folder: Path, *options: object, spec: str = "dataset.toml") -> None:
-    run(TENSORFMT, "build", folder / spec, *options)
+def build(folder: Path, *options: object, spec: str = "dataset.toml", **how) -> None:
+    run(TENSORFMT, "build", folder / spec, *options, **how)
 
 
 def baseline(folder: Path) -> None:
     kind = folder.name.partition("-")[0]
-    run(sys.executable, BENCH / "baseline.py", kind, folder, folder / "out")
+    script = [BENCH / "baseline_fitted.py"] if kind == "days" else [BENCH / "baseline.py", kind]
+    run(sys.executable, *script, folder, folder / "out")
+
+
+def warm(folder: Path) -> None:
+    """Puts the inputs in the page cache, even where the system evicts idle pages."""
+    if len(files := list(folder.rglob("*.[ct]sv"))) < 100:
+        subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
 
 
 def clear(*folders: Path) -> None:
@@ -65,9 +81,7 @@ def net_seconds(contenders: dict, large: Path, tiny: Path) -> dict[str, float]:
 
     def prepare() -> None:
         clear(large, tiny)
-        # Every run finds its input in the page cache, even where the system evicts idle pages.
-        if len(files := list(large.glob("*.csv"))) < 100:
-            subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
+        warm(large)
 
     for contender in contenders.values():
         contender(tiny)
