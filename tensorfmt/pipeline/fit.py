@@ -91,7 +91,8 @@ def observe(context: tuple[BuildJob, Sequence[str]], unit: Unit) -> str:
         for column, name in block.columns.values() if ONLY_SPLIT in block.chosen else ():
             if name in tallies:
                 tallies[name].observe(block.rows(ONLY_SPLIT, column))
-    job.ledger.save(kept, pack({name: tally.total() for name, tally in tallies.items()}))
+    totals = {name: tally.total() for name, tally in tallies.items()}
+    job.ledger.save(kept, pack(totals), durable=False)
     log.info("Observed %d rows of %s", samples.rows_read, unit.label)
     return kept
 

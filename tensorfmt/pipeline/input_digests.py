@@ -41,4 +41,4 @@ class InputDigests:
     def remember(self) -> None:
         if self._used != self._known:
             with suppress(StorageError):  # it only saves time
-                self._ledger.save(_RECORD, json.dumps(self._used).encode())
+                self._ledger.save(_RECORD, json.dumps(self._used).encode(), durable=False)

@@ -74,7 +74,7 @@ class Plan:
     counted: Sequence[str] = ()
 
     def remember(self, ledger: Ledger) -> None:
-        ledger.save(_FACTS, self.facts)
+        ledger.save(_FACTS, self.facts, durable=False)
 
 
 class Draft:

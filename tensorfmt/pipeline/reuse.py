@@ -63,7 +63,7 @@ def _save_record(
         "staged": result.staged,
         "homes": homes[:HOMES_KEPT],
     }
-    job.ledger.save(f"done/{key}", json.dumps(plain).encode())
+    job.ledger.save(f"done/{key}", json.dumps(plain).encode(), durable=False)
 
 
 def placed(record: Record, place: Place) -> UnitResult:

@@ -58,7 +58,7 @@ def write_staged(job: BuildJob, file: Staged, held: pa.RecordBatch) -> Staged:
     order, counts = np.argsort(buckets, kind="stable"), np.bincount(buckets, minlength=file.buckets)
     ends, table = np.cumsum(counts), np.zeros((file.buckets, 3), "<u8")
     url = job.lease.layout.work("staging", file.name)
-    with storage.create(url, scratch=job.lease.scratch) as sink:
+    with storage.create(url, scratch=job.lease.scratch, durable=False) as sink:
         sink.write(held.schema.serialize())
         for bucket in np.flatnonzero(counts):
             rows = order[ends[bucket] - counts[bucket] : ends[bucket]]

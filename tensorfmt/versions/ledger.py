@@ -20,6 +20,7 @@ class Ledger:
             return None
         return record if digest == digest_of(record).encode() else None
 
-    def save(self, name: str, record: bytes) -> None:
+    def save(self, name: str, record: bytes, durable: bool = True) -> None:
+        """A record whose loss costs only time need not be ``durable`` across a power cut."""
         sealed = digest_of(record).encode() + b"\n" + record
-        storage.write_bytes(self.layout.work(name), sealed, self.scratch)
+        storage.write_bytes(self.layout.work(name), sealed, self.scratch, durable=durable)

@@ -34,7 +34,7 @@ def seal(ledger: Ledger, version: Version, fingerprints: Mapping[str, str]) -> N
         "checks": value_checks(version.manifest.spec["checks"]),
         "files": _files(version, fingerprints),
     }
-    ledger.save(f"seals/{version.manifest.version}", json.dumps(record).encode())
+    ledger.save(f"seals/{version.manifest.version}", json.dumps(record).encode(), durable=False)
 
 
 class Seal:
