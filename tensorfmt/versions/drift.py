@@ -195,7 +195,9 @@ def _compare_part(
         # Unlisted values look new too, so this needs nearly all to be listed, or none to return.
         if listed >= 0.95 or (listed >= 0.7 and after[before > 0].sum() < 0.02):
             expected = min(1 - listed, unseen)
-            other_signs["the values are new"] = _rate_change(expected, unseen, scarcity, caution)
+            other_signs["values not seen before"] = _rate_change(
+                expected, unseen, scarcity, caution
+            )
     # Losing a rare label moves the distance little, but leaves nothing to learn from.
     if (
         after.max() > 1 - 1e-9
