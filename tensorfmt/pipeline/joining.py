@@ -63,10 +63,8 @@ class JoinedRows:
         judged = set(self._plan.needed_for([row_plan.WHERE])) & self._plan.inputs.keys()
 
         def misled_filter(bad_row: BadRow) -> bool:
-            """It saw a stand-in: for a broken row, for text that is not UTF-8, or for a list."""
-            if bad_row.column not in judged:
-                return not bad_row.column
-            return "\ufffd" in bad_row.text or self._column(bad_row.column).type.num_fields > 0
+            """It saw a stand-in, for a broken row or for text that is not UTF-8."""
+            return not bad_row.column or (bad_row.column in judged and "\ufffd" in bad_row.text)
 
         bad_rows = [b for source in self.sources for b in source.bad_rows if misled_filter(b)]
         is_kept[[bad_row.row for bad_row in (*bad_rows, *self._table.bad_rows)]] = True

@@ -39,7 +39,12 @@ def as_block(rows: Any) -> Block:
         remedy = "Give a list of dicts or of equally long lists, a dict of columns, or Arrow data"
         raise UsageError(f"they make no table: {failure}", path=NEW_ROWS, remedy=remedy) from None
     batch = pa.record_batch([c.combine_chunks() for c in table.columns], table.column_names)
-    return Normalizer(batch.schema)(batch)
+    block = Normalizer(batch.schema)(batch)
+    usual = block.batch
+    # Nulls inside a value are for each field to fill or to refuse.
+    for name in {bad_row.column for bad_row in block.bad_rows}:
+        usual = usual.set_column(usual.schema.get_field_index(name), name, batch[name])
+    return Block(usual)
 
 
 def _listed(values: Any) -> list[Any]:
@@ -69,6 +74,8 @@ def as_stored(column: pa.Array, type_: pa.DataType, name: str, bad_rows: list[Ba
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), type_)
+    if column.type.num_fields and Nesting(column).items.null_count:
+        return as_type(column, type_, name)
     wanted = Nesting(pa.nulls(0, type_))
     try:
         if pa.types.is_null(Nesting(column).items.type):

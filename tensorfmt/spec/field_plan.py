@@ -3,6 +3,7 @@
 import base64
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorfmt import columns
 from tensorfmt.columns.casts import is_integer
 from tensorfmt.columns.nesting import Nesting
 from tensorfmt.columns.shaping import with_shape
+from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.casts import cast_column
 from tensorfmt.formats.text.lists import split_cells
@@ -24,6 +26,16 @@ from tensorfmt.spec.transforms.step import Context, FittedStep, Step
 
 Functions = Mapping[str, Callable[[pa.RecordBatch], Any]]
 States = Mapping[str, Any]  # what each fitted step loaded, by its state's name
+
+
+@contextmanager
+def blamed_on(field: str) -> Iterator[None]:
+    """Makes a spec error the field's."""
+    try:
+        yield
+    except UsageError as wrong:
+        wrong.place = f"fields.{field}"
+        raise
 
 
 def schema_text(types: Mapping[str, pa.DataType]) -> str:
@@ -51,6 +63,7 @@ class FieldPlan(Settings):
     settings: Field
     names: tuple[str, ...] | None = None  # of its columns, if one of them has no position
     added: bool | None = None  # it takes a lookup's, a derived or a built-in column
+    as_stored: bool | None = None  # for expressions: nulls inside its lists stay
     per_file: bool | None = None  # for `frames`: each row is a file
 
     @property
@@ -62,7 +75,9 @@ class FieldPlan(Settings):
         chosen = tuple(range(*c) if isinstance(c, tuple) else c for c in self.columns)
         dtype = None if self.settings.separator else self.read_as
         pick = Pick(self.name, chosen, dtype, self.settings.missing, self.settings.nullable)
-        return pick._replace(missing_values=self.settings.missing_values or ())
+        return pick._replace(
+            missing_values=self.settings.missing_values or (), as_stored=bool(self.as_stored)
+        )
 
     @property
     def frames(self) -> Frames | None:

@@ -62,7 +62,9 @@ class FieldResolver:
     def raw_plan(self, source: int, column: int | str) -> FieldPlan:
         """A source's column as it is stored or written, with nulls for its gaps."""
         field = Field(columns=(column,), source=source, nullable=True)
-        return self._plan(f"rows.{column}", field, source, (column,), as_it_is=True)
+        plan = self._plan(f"rows.{column}", field, source, (column,), as_it_is=True)
+        is_nested = self.read_type(plan).num_fields > 0
+        return plan.model_copy(update={"as_stored": True}) if is_nested else plan
 
     def plans(self, name: str, field: Field, as_it_is: bool = False) -> list[FieldPlan]:
         chosen = () if field.from_path else field.columns or (name,)

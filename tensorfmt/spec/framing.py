@@ -15,7 +15,7 @@ from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.shaping import with_shape
 from tensorfmt.errors import UsageError
 from tensorfmt.kernels.runs import starts_of
-from tensorfmt.spec.field_plan import FieldPlan
+from tensorfmt.spec.field_plan import FieldPlan, blamed_on
 
 _BYTES_AT_ONCE = 8 << 20  # frames overlap, and so can be many times the size of their series
 
@@ -134,7 +134,8 @@ class Framer:
             if name not in steps:
                 cut[name] = column.take(columns.from_numpy(rows))
                 continue
-            cut[name] = self._frames.cut(*steps[name])
-            if (shape := self._plans[name].settings.shape) is not None:
-                cut[name], _ = with_shape(cut[name], shape, name)
+            with blamed_on(name):
+                cut[name] = self._frames.cut(*steps[name])
+                if (shape := self._plans[name].settings.shape) is not None:
+                    cut[name], _ = with_shape(cut[name], shape, name)
         return cut

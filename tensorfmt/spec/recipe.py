@@ -1,7 +1,6 @@
 """The spec resolved against the data: which cells each field reads, and as what."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import pyarrow as pa
 from tensorfmt.digests import key_of
 from tensorfmt.errors import UsageError
 from tensorfmt.parallel import cached
-from tensorfmt.spec.field_plan import FieldPlan, Functions, States, run_field
+from tensorfmt.spec.field_plan import FieldPlan, Functions, States, blamed_on, run_field
 from tensorfmt.spec.framing import Framer
 from tensorfmt.spec.lookups import LookupFiles
 from tensorfmt.spec.model import Spec
@@ -22,16 +21,6 @@ from tensorfmt.spec.user_code import UserCode
 
 # Raise it with any change that makes the same input and spec give other bytes.
 ENCODER_REVISION = 2
-
-
-@contextmanager
-def blamed_on(field: str) -> Iterator[None]:
-    """Makes a spec error the field's."""
-    try:
-        yield
-    except UsageError as wrong:
-        wrong.place = f"fields.{field}"
-        raise
 
 
 def sql_library(spec: Spec) -> dict[str, str]:

@@ -9,11 +9,11 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.errors import UsageError
 from tensorfmt.spec.field import Field
-from tensorfmt.spec.field_plan import FieldPlan
+from tensorfmt.spec.field_plan import FieldPlan, blamed_on
 from tensorfmt.spec.field_resolving import FieldResolver, is_open_range
 from tensorfmt.spec.keys import can_be_key
 from tensorfmt.spec.model import Spec
-from tensorfmt.spec.recipe import Recipe, SplitKey, blamed_on
+from tensorfmt.spec.recipe import Recipe, SplitKey
 from tensorfmt.spec.source_plan import NamedFile, SourcePlan, open_first
 from tensorfmt.spec.split import Split
 from tensorfmt.spec.transforms.step import Step

@@ -10,7 +10,6 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import UsageError, excerpt
-from tensorfmt.formats.arrow.normalizing import Normalizer
 from tensorfmt.formats.base import Block, Pick
 from tensorfmt.formats.picks import Picker
 from tensorfmt.kernels.hashing import hash_pairs
@@ -33,8 +32,7 @@ def random_numbers(name_hashes: Array, rows: Array, seed: int) -> pa.Array:
 def pick_added(values: Mapping[str, pa.Array], picks: Sequence[Pick]) -> Block:
     """Picks from columns in whatever types DuckDB or a lookup gives them."""
     batch = pa.record_batch(dict(values))
-    block = Normalizer(batch.schema)(batch)
-    return Picker(block.batch.schema, picks, "")(block)
+    return Picker(batch.schema, picks, "")(Block(batch))
 
 
 class Expression(Settings):

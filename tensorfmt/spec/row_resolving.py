@@ -27,8 +27,10 @@ def placed_at(place: str) -> Iterator[None]:
         raise
 
 
-def _raw_type(reader: SourceReader, column: str) -> pa.DataType:
-    return reader.picked_schema([Pick(column, (column,), nullable=True)]).types[0]
+def _raw_type(reader: SourceReader, column: str, as_stored: bool = False) -> pa.DataType:
+    return reader.picked_schema(
+        [Pick(column, (column,), nullable=True, as_stored=as_stored)]
+    ).types[0]
 
 
 class RowResolver:
@@ -128,7 +130,8 @@ class RowResolver:
         if others:
             raise UsageError(f"several columns are named {name!r}", remedy="Rename one")
         self._inputs[name] = source
-        return _raw_type(self._readers[source], name)
+        type_ = _raw_type(self._readers[source], name)
+        return _raw_type(self._readers[source], name, as_stored=True) if type_.num_fields else type_
 
     def _derive(self, name: str) -> pa.DataType:
         if name in self._deriving:

@@ -11,8 +11,8 @@ from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats import schema as schemas
 from tensorfmt.formats import slots
-from tensorfmt.spec.field_plan import States
-from tensorfmt.spec.recipe import Recipe, blamed_on
+from tensorfmt.spec.field_plan import States, blamed_on
+from tensorfmt.spec.recipe import Recipe
 
 
 def stored_schema(recipe: Recipe, states: States) -> pa.Schema:

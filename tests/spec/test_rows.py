@@ -316,6 +316,50 @@ def test_serving_gives_expressions_the_sources_types(project):
     assert tensorfmt.open_transforms(project.out).arrow(rows).to_pydict() == project.samples()
 
 
+def test_expressions_see_structs_and_nulls_inside_lists(project):
+    table = pa.table({"s": [{"k": 2}], "l": [[0.5, None]]})
+    pq.write_table(table, project.write("a.parquet", b""))
+    source = '[[source]]\npaths = "a.parquet"\nformat = "parquet"\n'
+    project.build(
+        source + '[derive]\nn = "s.k + len(l) + list_sum(l)"\n[fields.n]\n[fields.l]\nmissing = 7'
+    )
+    served = tensorfmt.open_transforms(project.out).arrow(table.to_pylist())
+    assert served.to_pydict() == project.samples() == {"n": [4.5], "l": [[0.5, 7]]}
+
+
+@pytest.mark.slow
+def test_dask_workers_give_the_same_bytes_and_see_an_edited_file(log, prefect):
+    from distributed import LocalCluster
+    from prefect_dask import DaskTaskRunner
+
+    from tensorfmt.flows import build_dataset
+
+    log.write("factor.py", "import functools\nk = functools.cache(lambda at: int(open(at).read()))")
+    log.write(
+        "prep.py",
+        f"""import factor
+def f(batch):
+    return batch["sum"].to_numpy() * (factor.k("{log.folder}/k.txt") if len(batch) else 1)
+""",
+    )
+    log.set_spec(f"""{NAMED_TABLE}{USERS}
+        [derive]
+        sum = "age::INT + score::INT"
+        [rows]
+        where = "age IS NOT NULL"
+        [fields.sum]
+        transform = [{{ function = "prep.py:f" }}]
+    """)
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with LocalCluster(n_workers=1, host="127.0.0.1", **quiet) as cluster:
+        for factor in (2, 3):
+            log.write("k.txt", str(factor))
+            runner = DaskTaskRunner(address=cluster.scheduler_address)
+            summary = build_dataset.with_options(task_runner=runner)(log.spec)
+            assert log.samples()["sum"] == [24 * factor, 31 * factor, 22 * factor]
+    assert log.build(output=log.folder / "here").content_digest == summary.content_digest
+
+
 def test_only_a_spec_with_expressions_imports_duckdb(log):
     log.set_spec(NAMED_TABLE + USERS + "[fields._row]")
     code = "import sys, tensorfmt; tensorfmt.build(sys.argv[1]); sys.exit('duckdb' in sys.modules)"
