@@ -9,12 +9,10 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.nesting import nulls_of
 
-_OFFSET_DTYPES = {
-    **dict.fromkeys([pa.string().id, pa.binary().id, pa.list_(pa.null()).id], np.int32),
-    **dict.fromkeys(
-        [pa.large_string().id, pa.large_binary().id, pa.large_list(pa.null()).id], np.int64
-    ),
-}
+_NARROW = pa.string(), pa.binary(), pa.list_(pa.int8()), pa.map_(pa.int8(), pa.int8())
+_WIDE = pa.large_string(), pa.large_binary(), pa.large_list(pa.int8())
+_OFFSET_DTYPES = {t.id: "i4" for t in _NARROW} | {t.id: "i8" for t in _WIDE}
+_VIEWS = pa.string_view(), pa.binary_view()
 
 
 def _value_bytes(column: pa.Array) -> int | Array:
@@ -25,12 +23,13 @@ def _value_bytes(column: pa.Array) -> int | Array:
     if pa.types.is_primitive(type_) or pa.types.is_fixed_size_binary(type_):
         return max(int(type_.bit_width) // 8, 1)
     if pa.types.is_struct(type_):
-        return sum(map(_value_bytes, column.flatten()))
+        return sum(_value_bytes(column.field(n)) for n in range(type_.num_fields))
     if pa.types.is_fixed_size_list(type_):
         cells, width = _value_bytes(columns.cells(column)), int(type_.list_size)
         return cells * width if isinstance(cells, int) else cells.reshape(len(column), width).sum(1)
     if type_.id not in _OFFSET_DTYPES:
-        return 16
+        varies = type_.num_fields or type_ in _VIEWS
+        return max(int(column.nbytes) // max(len(column), 1), 1) if varies else 16
     if not len(column):
         return np.zeros(0, np.int64)
     offsets = np.frombuffer(

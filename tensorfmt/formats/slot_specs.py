@@ -12,7 +12,6 @@ from tensorfmt.columns.nesting import Nesting, nulls_of
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats.base import Rows
 from tensorfmt.slots.checks import bad_rows_of
-from tensorfmt.slots.checks import one_a_row as one_a_row
 from tensorfmt.slots.header import KINDS, MAX_DIM, Header, Slot, SlotType
 from tensorfmt.slots.samples import SlotForm, checked_form, form_of, slot_values
 

@@ -1,6 +1,7 @@
 """``Batches(dataset, 256, seed=1).load(2)``, or ``DataLoader(Batches(...), batch_size=None)``."""
 
-from collections.abc import Iterator
+import mmap
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from paddle.io import DataLoader, IterableDataset, get_worker_info
 
 from tensorfmt.columns.casts import cast
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.loaders.epochs import Batch, Loaded, LoaderEpoch, Runs, Transform, each_array
+from tensorfmt.loaders.epochs import SHARED, BaseBatches, Batch, Transform, each_array, transformed
 
 
 def _for_paddle(field: str, values: Any) -> Any:
@@ -37,25 +38,32 @@ def _each_field(convert: Any, batch: Batch) -> Batch:
     return {name: each_array(partial(convert, name), value) for name, value in batch.items()}
 
 
-class _Runs(Runs, IterableDataset):  # type: ignore[misc]
-    def __iter__(self) -> Iterator[Any]:
-        # The loader needs an array in every item.
-        return ([np.zeros(1), run] for run in self.of_worker(get_worker_info()))
+class _Transformed(IterableDataset):  # type: ignore[misc]
+    def __init__(self, source: BaseBatches, transform: Transform | None) -> None:
+        self._source, self._transform = source, transform
 
-
-class Batches(LoaderEpoch, IterableDataset):  # type: ignore[misc]
     def __iter__(self) -> Iterator[Batch]:
-        return map(partial(_each_field, _for_paddle), self.of_worker(get_worker_info()))
+        batches = transformed(self._source._arrays(), self._transform)
+        return map(partial(_each_field, _for_paddle), batches)
 
-    def load(self, num_workers: int, transform: Transform | None = None, **options: Any) -> Loaded:
-        """The batches through a ``DataLoader`` with these options, many to an item.
 
-        The workers apply ``transform`` to each NumPy batch. The tensors are on the CPU.
-        """
+class Batches(BaseBatches, IterableDataset):  # type: ignore[misc]
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(_Transformed(self, None))
+
+    def _shared_memory(self) -> Any:
+        return np.frombuffer(mmap.mmap(-1, SHARED.itemsize), np.uint8)  # its workers are forked
+
+    def _worker(self) -> Any:
+        return get_worker_info()
+
+    def _tensors(self, batch: Batch) -> Batch:
+        return _each_field(_tensor, batch)
+
+    def _data_loader(self, transform: Transform | None, **options: Any) -> Iterable[Batch]:
         if options.get("persistent_workers"):
             cause = "Paddle's persistent workers hang on an iterable dataset"
             raise UsageError(cause, remedy="Leave persistent_workers out")
-        runs, count = _Runs(self, transform), len(self.epoch(num_workers))
-        loader = DataLoader(runs, batch_size=None, num_workers=num_workers, **options)
-        tensors = partial(_each_field, _tensor)
-        return Loaded(lambda: (run for _, run in loader), num_workers, count, tensors)
+        # Paddle's shared memory fails on an array with no values.
+        options = {"use_shared_memory": False, "places": paddle.CPUPlace()} | options
+        return DataLoader(_Transformed(self, transform), **options)  # type: ignore[no-any-return]

@@ -1,7 +1,10 @@
 """Reads a built dataset, from a disk or a bucket."""
 
 import operator
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,47 +12,92 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.columns import Array, no_rows
-from tensorfmt.errors import UsageError, suggest
+from tensorfmt.errors import Error, UsageError, suggest
 from tensorfmt.formats.samples import SampleCodec
+from tensorfmt.reading import display
 from tensorfmt.reading.arrays import Ragged, sample_at, stack_batch
-from tensorfmt.reading.chunks import Chunks
-from tensorfmt.reading.epoch import WINDOW_BYTES, Epoch, Options
+from tensorfmt.reading.cache import DiskCache
+from tensorfmt.reading.chunks import FIRST, Chunks, Shard
+from tensorfmt.reading.epoch import WINDOW_BYTES, Epoch, EpochOptions
 from tensorfmt.reading.schedule import Uneven
 from tensorfmt.recordio import Records
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.versions.manifest import Version, find_version, open_version
 
+PATIENCE_SECONDS = 600
+_SHOWN_SAMPLES = 3
+
+
+def _shards(versions: Sequence[Version], split: str) -> list[Shard]:
+    shards = []
+    for version in versions:
+        if (files := version.manifest.splits.get(split)) is None:
+            remedy = suggest(split, version.manifest.splits)
+            raise UsageError(f"there is no split {split!r}", path=version.url, remedy=remedy)
+        shards += [
+            Shard(version.url, *pair) for pair in zip(files.records, files.index, strict=True)
+        ]
+    return shards
+
 
 class Dataset:
-    """One split of one version. It stays on that version, and can be pickled and forked."""
+    """One split of one or more versions. It stays on them, and can be pickled and forked.
 
-    def __init__(self, stored: Version, split: str, fields: Sequence[str] | None = None) -> None:
-        if split not in stored.manifest.splits:
-            remedy = suggest(split, stored.manifest.splits)
-            raise UsageError(f"there is no split {split!r}", path=stored.url, remedy=remedy)
-        self._stored, self._files = stored, stored.manifest.splits[split]
-        self.url, self.version, self.split = stored.url, stored.manifest.version, split
+    ``url`` is the first version's folder. ``shards`` and ``batch_files`` are the files' URLs.
+    """
+
+    def __init__(
+        self,
+        versions: Version | Sequence[Version],
+        split: str,
+        fields: Sequence[str] | None = None,
+        cache: DiskCache | None = None,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
+        self._versions = versions = [versions] if isinstance(versions, Version) else list(versions)
+        self._cache, self._patience = cache, patience
+        self.url, self.split = versions[0].url, split
+        self.version = "+".join(version.manifest.version for version in versions)
         self.fields = [fields] if isinstance(fields, str) else fields
-        self.codec = SampleCodec(stored.schema)
-        self.schema = stored.schema if self.fields is None else self.codec.schema_of(self.fields)
-        self.chunks = Chunks(stored.url, self._files)
-        self.chunk_bytes: int = stored.manifest.spec["shards"]["chunk"]
-        stored_bytes = sum(entry.bytes for entry in self._files.records)
-        self.sample_bytes = max(stored_bytes // len(self), self.codec.least_bytes, 1)  # roughly
-        self.shards = [stored.url_of(entry) for entry in self._files.records]
-        self.batch_files = [stored.url_of(entry) for entry in self._files.batches]
-        self._last: tuple[range, Records | None] = range(0), None
+        self.codec = codec = SampleCodec(versions[0].schema)
+        self.schema = codec.schema if self.fields is None else codec.schema_of(self.fields)
+        self.chunks = Chunks(_shards(versions, split), cache, patience)
+        self.chunk_bytes: int = max(v.manifest.spec["shards"]["chunk"] for v in versions)
+        self.shards = [shard.url for shard in self.chunks.shards]
+        self.batch_files = [v.url_of(e) for v in versions for e in v.manifest.splits[split].batches]
+        self._rows = sum(shard.records.rows for shard in self.chunks.shards)
+        self._last: tuple[int, Records | None] = 0, None  # after the first one's position
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (Version(self.url, self._stored.manifest), self.split, self.fields)
+        versions = [Version(version.url, version.manifest) for version in self._versions]
+        return Dataset, (versions, self.split, self.fields, self._cache, self._patience)
+
+    @property
+    def _title(self) -> str:
+        others = f" and {len(self._versions) - 1} more" * (len(self._versions) > 1)
+        return f"{self.url}{others}, split {self.split}: {len(self):,} rows"
 
     def __repr__(self) -> str:
-        return (
-            f"<Dataset {self.url}, split {self.split}: {len(self):,} rows of {self.schema.names}>"
-        )
+        return display.as_line(self._title, self.schema)
+
+    def _repr_html_(self) -> str:
+        samples, glance = [], copy(self)
+        glance.chunks = self.chunks.without_patience()
+        with suppress(Error):  # the fields can still be shown
+            rows = glance.take(range(min(len(self), _SHOWN_SAMPLES)))
+            samples = [sample_at(rows, row) for row in range(len(rows))]
+        return display.as_html(self._title, self.schema, samples)
+
+    def __arrow_c_schema__(self) -> Any:
+        return self.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        """All rows in their stored order, for pyarrow, polars, DuckDB and the like."""
+        reader = pa.RecordBatchReader.from_batches(self.schema, self.arrow_batches())
+        return reader.__arrow_c_stream__(requested_schema)
 
     def __len__(self) -> int:
-        return self._files.rows
+        return self._rows
 
     def __getitem__(self, where: int | slice | Sequence[int] | Array) -> dict[str, Any]:
         """One sample; or, for several positions, the samples stacked as in ``batches``."""
@@ -72,29 +120,40 @@ class Dataset:
         if not -len(self) <= int(wanted.min()) <= int(wanted.max()) < len(self):
             raise IndexError(f"a position is outside the split's {len(self):,} rows")
         wanted = wanted.astype(np.int64) % len(self)
-        held, records = self._last  # neighbours are often asked for one by one
-        if records and int(wanted.min()) in held and int(wanted.max()) in held:
-            return self.codec.decode(records, self.url, self.fields, wanted - held.start)
+        first, records = self._last  # neighbours are often asked for one by one
+        if records and first <= int(wanted.min()) and int(wanted.max()) < first + len(records):
+            return self.decode(records, wanted - first)
         order = np.argsort(wanted, kind="stable")
         table = self.chunks.table(wanted)
-        numbers = np.searchsorted(table[:, 3], wanted[order], side="right") - 1
+        numbers = np.searchsorted(table[:, FIRST], wanted[order], side="right") - 1
         needed, starts = np.unique(numbers, return_index=True)
+        by_chunk = np.split(wanted[order], starts[1:])
+        spans = [range(rows[0], rows[-1] + 1) for rows in by_chunk]
+        found = self.chunks.read_rows(table[needed], spans, self.codec.record_bytes)
         parts = []
-        for (*_, first, count), records, rows in zip(
-            table[needed].tolist(),
-            self.chunks.read(table[needed]),
-            np.split(wanted[order], starts[1:]),
-            strict=True,
-        ):
-            parts.append(self.codec.decode(records, self.url, self.fields, rows - first))
-            self._last = range(first, first + count), records
+        for rows, (first, records) in zip(by_chunk, found, strict=True):
+            parts.append(self.decode(records, rows - first))
+            self._last = first, records
         batch = pa.concat_batches(parts)
         return batch if (np.diff(order) > 0).all() else batch.take(np.argsort(order))
+
+    def decode(self, records: Records, rows: Array | None = None) -> pa.RecordBatch:
+        """The chosen fields of stored records."""
+        return self.codec.decode(records, self.url, self.fields, rows)
 
     def arrow_batches(self) -> Iterator[pa.RecordBatch]:
         """All rows in their stored order, a chunk at a time."""
         for records in self.chunks.read(self.chunks.table()):
-            yield self.codec.decode(records, self.url, self.fields)
+            yield self.decode(records)
+
+    def vocabulary(self, name: str) -> list[str | None]:
+        """The tokens of a field's vocabulary, or of a shared one: ``[i]`` is id i's.
+
+        Padding and the unknown token are None. Ids that no token has yet are left out.
+        """
+        from tensorfmt.reading.ids import vocabulary  # loads every transform
+
+        return vocabulary(self._versions, name)
 
     def batches(
         self,
@@ -117,16 +176,41 @@ class Dataset:
         given = {"size": size, "seed": seed, "epoch": epoch, "rank": rank, "world_size": world_size}
         return Epoch(
             self,
-            Options.parse(given | {"uneven": uneven, "ragged": ragged, "window": window}),
+            EpochOptions.parse(given | {"uneven": uneven, "ragged": ragged, "window": window}),
             state,
         )
 
 
 def open_dataset(
-    location: storage.Location, split: str = ONLY_SPLIT, fields: Sequence[str] | None = None
+    location: storage.Location | Sequence[storage.Location],
+    split: str = ONLY_SPLIT,
+    fields: Sequence[str] | None = None,
+    *,
+    cache: storage.Location | None = None,
+    cache_size: int | str | None = None,
+    patience: float = PATIENCE_SECONDS,
 ) -> Dataset:
-    """Open a dataset's current version, or the one version that ``location`` names."""
-    return Dataset(open_version(location), split, fields)
+    """Open a dataset's current version, or the one that ``location`` names; or several as one.
+
+    ``cache`` is a local folder that keeps up to ``cache_size`` of what is read; by default, half
+    of the disk's free space. Once open, reading outlasts an outage of ``patience`` seconds.
+    """
+    locations = [location] if isinstance(location, str | os.PathLike) else list(location)
+    if not locations:
+        raise UsageError("the list of datasets is empty", remedy="Name at least one")
+    if cache is None and cache_size is not None:
+        raise UsageError("`cache_size` needs a cache", remedy="Name a folder with `cache=...`")
+    if not (isinstance(patience, int | float) and patience >= 0):
+        raise UsageError(f"`patience` cannot be {patience!r}", remedy="Give 0 or more seconds")
+    versions = list(map(open_version, locations))
+    digests = [shard.records.digest for shard in _shards(versions, split)]
+    kept = None if cache is None else DiskCache(cache, cache_size, digests)
+    dataset = Dataset(versions, split, fields, kept, patience)
+    if len(versions) > 1:
+        from tensorfmt.reading.ids import require_agreement  # loads every transform
+
+        require_agreement(versions, dataset.schema.names)
+    return dataset
 
 
 def dataset_at(path: str) -> Version | None:
@@ -139,5 +223,5 @@ def files_of(path: str, split: str | None) -> str | list[str]:
     if version := dataset_at(path):
         return Dataset(version, split or ONLY_SPLIT).shards
     if split:
-        raise UsageError("this is not a dataset", path=path, remedy="Leave --split out")
+        raise UsageError("this is not a dataset", path=path, remedy="Leave `split=...` out")
     return path

@@ -237,9 +237,6 @@ def join_small(parts: Iterable[Records], least_bytes: Callable[[], int]) -> Iter
         yield Records.join(held)
 
 
-in_runs = join_small
-
-
 def binary_buffers(array: pa.Array) -> tuple[Array, Array]:
     """The bytes of a binary or string array, and the bounds of its values in them, unchecked."""
     kind = array.type if isinstance(array, pa.Array) else type(array)

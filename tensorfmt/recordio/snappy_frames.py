@@ -31,12 +31,12 @@ from tensorfmt.recordio.compression import (
 from tensorfmt.recordio.dialect import Scratch
 from tensorfmt.recordio.records import byte_view
 
-_OPENING = b"\xff\x06\0\0sNaPpY"
-_FIRST = len(_OPENING)
+OPENING = b"\xff\x06\0\0sNaPpY"
+_FIRST = len(OPENING)
 _COMPRESSED, _STORED = 0, 1
-_HEADER = 8
+FRAME_HEADER = 8
 _LITERAL = 61 << 2  # Snappy's tag for plain bytes, with their count less one in the next two bytes
-_FRAME_BYTES = snappy_words.BLOCK_BYTES
+FRAME_BYTES = snappy_words.BLOCK_BYTES
 _PROBE_BYTES = 1 << 11
 
 
@@ -59,9 +59,9 @@ def _survey(stored: Array) -> tuple[int, bool, bool]:
         if end > len(stored):
             return -1, False, False
         if kind <= _STORED:
-            at += _HEADER
+            at += FRAME_HEADER
             size = _declared_size(stored, at, end) if kind == _COMPRESSED else end - at
-            if not 0 <= size <= _FRAME_BYTES:
+            if not 0 <= size <= FRAME_BYTES:
                 return -1, False, False
             total += size
         at, all_stored, all_data = end, all_stored and kind == _STORED, all_data and kind <= _STORED
@@ -71,12 +71,12 @@ def _survey(stored: Array) -> tuple[int, bool, bool]:
 @kernel
 def _store(body: Array, stored: Array) -> int:
     to = _FIRST
-    for at in range(0, len(body), _FRAME_BYTES):
-        size = min(_FRAME_BYTES, len(body) - at)
+    for at in range(0, len(body), FRAME_BYTES):
+        size = min(FRAME_BYTES, len(body) - at)
         store_u32(stored, to, (size + 4) << 8 | _STORED)
         store_u32(stored, to + 4, masked(crc32c_between(body, at, at + size, 0)))
-        copy(stored, to + _HEADER, body, at, size)
-        to += _HEADER + size
+        copy(stored, to + FRAME_HEADER, body, at, size)
+        to += FRAME_HEADER + size
     return to
 
 
@@ -84,7 +84,7 @@ def _store(body: Array, stored: Array) -> int:
 def _add_headers(body: Array, stored: Array, block_ends: Array) -> int:
     to = _FIRST
     for i in range(len(block_ends)):
-        at, end = i * _FRAME_BYTES, min((i + 1) * _FRAME_BYTES, len(body))
+        at, end = i * FRAME_BYTES, min((i + 1) * FRAME_BYTES, len(body))
         store_u32(stored, to, (_FIRST + block_ends[i] - to - 4) << 8 | _COMPRESSED)
         store_u32(stored, to + 4, masked(crc32c_between(body, at, end, 0)))
         to = _FIRST + block_ends[i]
@@ -96,7 +96,7 @@ def _unstore(stored: Array, plain: Array) -> bool:
     at, to = _FIRST, 0
     while at < len(stored):
         size, checksum = (load_u32(stored, at) >> 8) - 4, load_u32(stored, at + 4)
-        at += _HEADER
+        at += FRAME_HEADER
         if masked(crc32c_between(stored, at, at + size, 0)) != checksum:
             return False
         copy(plain, to, stored, at, size)
@@ -110,7 +110,7 @@ def _splice(stored: Array, size: int, block: Array) -> int:
     at, to = _FIRST, put_varint(block, 0, size)
     while at < len(stored):
         kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
-        at += _HEADER
+        at += FRAME_HEADER
         if kind == _COMPRESSED:
             while stored[at] >= 128:
                 at += 1
@@ -127,7 +127,7 @@ def _splice(stored: Array, size: int, block: Array) -> int:
 def _passes_checksums(stored: Array, plain: Array) -> bool:
     at, to = _FIRST, 0
     while at < len(stored):
-        start, end = at + _HEADER, at + 4 + (load_u32(stored, at) >> 8)
+        start, end = at + FRAME_HEADER, at + 4 + (load_u32(stored, at) >> 8)
         size = _declared_size(stored, start, end) if stored[at] == _COMPRESSED else end - start
         if masked(crc32c_between(plain, to, to + size, 0)) != load_u32(stored, at + 4):
             return False
@@ -143,17 +143,17 @@ def _unpack_spliced(stored: Array, plain: Array) -> bool:
 
 def _probes(body: Array) -> Iterator[Array]:
     """Words from all over, as a slot batch is one slot after another; then a frame's full reach."""
-    if len(body) > _FRAME_BYTES:
+    if len(body) > FRAME_BYTES:
         step = len(body) // 32 * 4
         yield read_only(body[: 8 * step].reshape(8, step)[:, :_PROBE_BYTES].ravel())
-    yield body[-_FRAME_BYTES:]
+    yield body[-FRAME_BYTES:]
 
 
 def _library_blocks(plain: Array, out: Array, gap: int) -> Array:
     """Like ``snappy_words.pack_blocks``, for any bytes."""
     ends = [0]
-    for at in range(0, len(plain), _FRAME_BYTES):
-        block, start = plain.data[at : at + _FRAME_BYTES], ends[-1] + gap
+    for at in range(0, len(plain), FRAME_BYTES):
+        block, start = plain.data[at : at + FRAME_BYTES], ends[-1] + gap
         ends.append(start + cramjam.snappy.compress_raw_into(block, out.data[start:]))
     return np.array(ends[1:], np.int64)
 
@@ -166,7 +166,7 @@ def _packer(body: Array, room: Array) -> Callable[[Array, Array, int], Array] | 
     else:
         return None
     # The library is quick where matches are long.
-    if len(body) <= _FRAME_BYTES or len(body) % 4 or size < len(probe) // 8:
+    if len(body) <= FRAME_BYTES or len(body) % 4 or size < len(probe) // 8:
         return _library_blocks
     allowance = min(size // 3, len(probe) // 8)  # so short a probe overstates the difference
     is_as_good = snappy_words.pack_blocks(probe, room, 0)[0] <= size + allowance
@@ -177,16 +177,16 @@ def _pack(body: Array, scratch: Scratch) -> Array:
     body = byte_view(body)
     stored = scratch.take(snappy_bound(len(body)))
     pack = _packer(body, stored)
-    stored[:_FIRST] = np.frombuffer(_OPENING, np.uint8)
+    stored[:_FIRST] = np.frombuffer(OPENING, np.uint8)
     if not pack:
         return stored[: _store(body, stored)]
-    return stored[: _add_headers(body, stored, pack(body, stored[_FIRST:], _HEADER))]
+    return stored[: _add_headers(body, stored, pack(body, stored[_FIRST:], FRAME_HEADER))]
 
 
 def _unpack(stored: Array) -> Array:
     stored = byte_view(stored)
     size, all_stored, all_data = _survey(stored)
-    if size < 0 or stored[:_FIRST].tobytes() != _OPENING:
+    if size < 0 or stored[:_FIRST].tobytes() != OPENING:
         raise BadBodyError("its frames are malformed")
     plain = room_for(size, stored, MOST_SNAPPY_GROWTH)
     if not all_data:

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 DIGITS = Path(__file__).resolve().parents[2] / "examples/digits"
 
 OPENING = """
-import importlib, json, sys, numpy as np, tensorfmt
+import fsspec.asyn, importlib, itertools, json, sys, numpy as np, tensorfmt
 
 framework, path = sys.argv[1:]
 Batches = importlib.import_module(f"tensorfmt.loaders.{framework}").Batches
@@ -38,14 +38,12 @@ print(json.dumps({
     "ranks": [load(epoch(rank), 2) for rank in range(2)],
     "alone": load(epoch(0), 0),
     "resumed": load(epoch(0, epoch(0).state(5, num_workers=2)), 2),
-    "in runs": [lists(epoch(0).load(workers)) for workers in (0, 2)],
-    "resumed in runs": lists(epoch(0, epoch(0).state(5, num_workers=2)).load(2)),
+    "by load": [lists(epoch(0).load(workers)) for workers in (0, 2)],
+    "resumed by load": lists(epoch(0, epoch(0).state(5, num_workers=2)).load(2)),
 }))
 """
 
 LARGE = """
-tensorfmt.loaders.epochs.RUN_BYTES = 200_000
-
 def negate(batch):
     return {"x": -batch["x"]}
 
@@ -59,7 +57,7 @@ def stops(loader):
         return True
 
 def check(loader, sign):
-    kept = [batch["x"] for batch in loader]  # more than there are slots
+    kept = [batch["x"] for batch in loader]
     x = np.concatenate(list(map(np.asarray, kept))) * sign
     assert (x == x[:, :1]).all() and sorted(x[:, 0]) == list(range(1000))
     return x[:, 0].tolist()
@@ -70,7 +68,7 @@ if __name__ == "__main__":
     loaded = batches.load(3, flip_in_one_buffer)
     assert len(loaded) == 112 and check(loaded, -1) == check(loaded, -1) == order
     check(batches.load(0, flip_in_one_buffer), -1)
-    assert stops(batches.load(1, lambda batch: {"x": lambda: 0}))
+    assert check(batches.load(3), 1) == order
     assert type(next(iter(batches))["x"]) is np.ndarray  # as a collate_fn or a wrapper gets it
     next(iter(batches.load(2)))  # a loader that is given up must not hang
     if framework == "torch":
@@ -79,6 +77,69 @@ if __name__ == "__main__":
     with open(data.shards[0], "r+b") as shard:
         shard.write(b"damage")
     print("stopped" * stops(batches.load(2)))
+"""
+
+STATES = """
+def lists(loader, most=None):
+    return [batch["n"].tolist() for batch in itertools.islice(loader, most)]
+
+def made(epoch=0):
+    return Batches(data, 32, seed=1, epoch=epoch, window=8192)
+
+def refuses(call):
+    try:
+        call()
+    except tensorfmt.UsageError as failure:
+        return "load(" in failure.remedy
+
+kept = {"persistent_workers": True} if framework == "torch" else {"use_buffer_reader": False}
+first, second = (lists(made(epoch).load(2)) for epoch in (0, 1))
+assert first != second and len(made()) == len(first) == 33
+
+for make in (
+    lambda batches: batches.load(2),
+    lambda batches: batches.load(2, **kept),
+    lambda batches: DataLoader(batches, batch_size=None, num_workers=2, **kept),
+):
+    loader = make(batches := made())
+    assert lists(loader) == first
+    batches.set_epoch(1)
+    assert lists(loader, 5) == second[:5]
+    if isinstance(loader, DataLoader):
+        assert refuses(batches.state_dict)
+        state = batches.state(5, num_workers=2)
+    else:
+        state = json.loads(json.dumps(loader.state_dict()))
+    batches.set_epoch(7)
+    batches.load_state_dict(state)
+    assert batches.epoch == 1 and batches.state_dict() == state
+    batches.set_epoch(1)
+    assert len(batches) == 33 and lists(loader) == second[5:] and lists(loader) == second
+
+alone = DataLoader(batches := made(), batch_size=None)
+assert lists(alone, 5) == lists(made().load(0), 5)
+if framework == "torch":
+    (resumed := made()).load_state_dict(batches.state_dict())
+    assert len(alone) == 33 and lists(resumed) == lists(made())[5:]
+else:  # Paddle reads ahead on a thread
+    assert refuses(batches.state_dict)
+print("resumed")
+"""
+
+AFTER_THE_PARENT = """
+import gc
+assert data[0]["n"] == 0
+
+def collect(batch):
+    fsspec.asyn.sync(fsspec.asyn.get_loop(), in_the_loop)
+    return batch
+
+async def in_the_loop():
+    gc.collect()
+
+for _ in range(2):
+    assert sum(len(batch["n"]) for batch in Batches(data, 300).load(2, collect)) == 1025
+print(data[1024]["n"])
 """
 
 ODD_TYPES = """
@@ -109,8 +170,26 @@ def test_loaders_with_workers(project, framework):
     assert sorted(n for numbers, _ in first + second for n in numbers) == list(range(1025))
     assert all(values[::2] == numbers for numbers, values in first)
     assert sorted(loaded["alone"]) == sorted(first)
-    assert loaded["resumed"] == loaded["resumed in runs"] == first[5:]
-    assert loaded["in runs"] == [loaded["alone"], first]
+    assert loaded["resumed"] == loaded["resumed by load"] == first[5:]
+    assert loaded["by load"] == [loaded["alone"], first]
+
+
+def numbered(project, **options):
+    project.write("a.csv", "n\n" + "".join(f"{n}\n" for n in range(1025)))
+    project.build(f'{NAMED_TABLE}[fields]\nn.dtype = "int32"\n[shards]\nchunk = 200', **options)
+
+
+@pytest.mark.parametrize("framework", ["paddle", "torch"])
+def test_epochs_and_states_reach_every_kind_of_loader(project, framework):
+    numbered(project)
+    assert last_line("-c", OPENING + STATES, framework, project.out) == "resumed"
+
+
+def test_workers_leave_the_parents_connections_alone(project, s3):
+    numbered(project, output=s3 + "/out")
+    command = [sys.executable, "-c", OPENING + AFTER_THE_PARENT, "torch", s3 + "/out"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("1024\n", "")
 
 
 @pytest.mark.parametrize("framework", ["paddle", "torch"])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorfmt
-from tensorfmt.reading.epoch import Epoch, Options
+from tensorfmt.reading.epoch import Epoch, EpochOptions
 from tensorfmt.reading.schedule import Division, Schedule
 from tests.projects import NAMED_TABLE, Project
 
@@ -18,22 +18,20 @@ WINDOW = "4KiB"
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory, prefect_api):
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
+def data(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("reader"))
     lines = (f"{n},{' '.join(map(str, range(n % 4)))},t{n}\n" for n in range(ROWS))
     project.write("a.csv", "n,seq,text\n" + "".join(lines))
-    with temporary_settings({PREFECT_API_URL: prefect_api}):
-        project.build(f"""{NAMED_TABLE}
-            [fields]
-            n = {{ dtype = "int64" }}
-            seq = {{ separator = " ", missing = "", dtype = "int32" }}
-            text = {{}}
-            [shards]
-            size = "9KiB"
-            chunk = 500
-        """)
+    spec = f"""{NAMED_TABLE}
+        [fields]
+        n = {{ dtype = "int64" }}
+        seq = {{ separator = " ", missing = "", dtype = "int32" }}
+        text = {{}}
+        [shards]
+        size = "9KiB"
+        chunk = 500
+    """
+    tensorfmt.build(project.set_spec(spec))
     dataset = tensorfmt.open_dataset(project.out)
     assert len(dataset.shards) == 5
     return dataset
@@ -139,7 +137,7 @@ def test_an_epoch_survives_changes_of_world_size_and_workers(data, history):
     seen, state = [], None
     for size, world_size, workers, taken in [*history, (64, 1, 1, ROWS)]:
         for rank in range(world_size):
-            options = Options(
+            options = EpochOptions(
                 size=size,
                 seed=1,
                 rank=rank,

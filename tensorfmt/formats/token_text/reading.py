@@ -11,7 +11,6 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.nesting import Nesting
-from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, OptionsT, Reader, SeekPoint, Survey
 from tensorfmt.formats.text import numbers, scan
@@ -155,7 +154,3 @@ def flat_numbers(column: pa.Array) -> tuple[Level, Array]:
     """How the values of such a column make rows, and the values."""
     nesting = Nesting(column)
     return nesting.levels[0] if nesting.levels else nesting.width, columns.to_numpy(nesting.items)
-
-
-def steps_to_write(batches: Iterable[pa.RecordBatch], width: int) -> Iterator[pa.RecordBatch]:
-    return rebatched(batches, writing_bytes(width), copy=False)
