@@ -93,7 +93,7 @@ def check_drift(checks: Checks, changes: Sequence[FieldDrift], url: str) -> None
         c for c in changes if c.change > limit and c.field not in (checks.ignore_drift or ())
     ]
     if drifted:
-        which = "; ".join(each.describe() for each in drifted[:3])
+        which = "; ".join(f"{each.field}: {each.describe()}" for each in drifted[:3])
         more = f"; and {len(drifted) - 3:,} more fields" if drifted[3:] else ""
         raise CheckError(
             f"the new rows differ from the current version's by more than max_drift = {limit:g} "

@@ -87,8 +87,7 @@ class Summary:
             facts["New tokens"] = _some([f"{n:,} in {name}" for name, n in self.new_tokens.items()])
         if self.full_vocabularies:
             facts["Full"] = f"{_some(self.full_vocabularies)}: new tokens are unknown"
-        changes = enumerate(self.drift[:SHOWN_DRIFTS], 1)
-        return facts | {f"Drift {place}": change.describe() for place, change in changes}
+        return facts | {f"Drift in {d.field}": d.describe() for d in self.drift[:SHOWN_DRIFTS]}
 
 
 def _some(items: Sequence[str]) -> str:

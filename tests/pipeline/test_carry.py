@@ -213,7 +213,7 @@ def test_one_bad_day_among_many_stops_publishing(project, windowed):
     )
     night(project, 15, spec)
     write(15, 1)
-    assert "0.00" in night(project, 16).facts()["Drift 1"]
+    assert "Drift in price" in night(project, 16).facts()
     write(16, 100)
     message = project.refuse(kind=CheckError, variables={"date": day(17)})
     assert "max_drift = 0.2 (price: " in message
