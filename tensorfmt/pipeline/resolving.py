@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
+from typing import Protocol
 
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats.samples import SampleCodec
@@ -9,15 +10,35 @@ from tensorfmt.pipeline import frozen
 from tensorfmt.pipeline.carry import require_max_sizes
 from tensorfmt.pipeline.checks import check_names
 from tensorfmt.pipeline.inputs import InputFile
-from tensorfmt.pipeline.inventory import Inventory
 from tensorfmt.spec.loading import LoadedSpec
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.resolving import resolve
 from tensorfmt.spec.slotting import Slotting, stored_schema
 from tensorfmt.spec.split import ONLY_SPLIT
+from tensorfmt.spec.user_code import UserCode
+from tensorfmt.versions.manifest import Version
 
 
-def make_recipe(inventory: Inventory) -> tuple[Recipe, SampleCodec]:
+class Inputs(Protocol):
+    """What a recipe is made from: an inventory, or a preview's files, which are not hashed."""
+
+    @property
+    def loaded(self) -> LoadedSpec: ...
+
+    @property
+    def sources(self) -> Sequence[Sequence[InputFile]]: ...
+
+    @property
+    def lookups(self) -> Sequence[Sequence[InputFile]]: ...
+
+    @property
+    def code(self) -> UserCode: ...
+
+    @property
+    def frozen(self) -> Version | None: ...
+
+
+def make_recipe(inventory: Inputs) -> tuple[Recipe, SampleCodec]:
     """The recipe, with every error that the spec and the first files can show."""
     loaded = inventory.loaded
     try:
