@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, START, SeekPoint, Survey
 from tensorfmt.formats.csv.punctuation import CR, Punctuation
-from tensorfmt.formats.csv.splitting import count_rows, ends_in_open_quote, whole_rows
+from tensorfmt.formats.csv.splitting import Counts, count_rows, whole_rows
 from tensorfmt.formats.text import scan
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.parallel import map_ahead
@@ -144,17 +144,10 @@ class RowTexts:
         return len(text) - len(tail) + end
 
 
-class Counts(NamedTuple):
-    rows: int
-    lines: int
-    ends_in_quote: bool | None  # None if no line opens or closes a quote that spans lines
-
-
 def count(texts: Iterable[Array], punctuation: Punctuation) -> Counts:
     total = Counts(0, 0, None)
     for text in texts:
-        rows, lines = count_rows(text, punctuation)
-        in_quote = ends_in_open_quote(text, punctuation)
+        rows, lines, in_quote = count_rows(text, punctuation)
         in_quote = total.ends_in_quote if in_quote is None else in_quote
         total = Counts(total.rows + rows, total.lines + lines, in_quote)
     return total

@@ -34,6 +34,7 @@ def _one_character(text: str) -> str:
 
 
 def _quote(text: str) -> str:
+    text = "" if text == '""' else text  # as a command line passes `quote = ""`
     if text and _one_character(text).isspace():
         raise ValueError('a blank cannot be the quote. Use "" to turn quoting off')
     return text

@@ -17,43 +17,47 @@ from tensorfmt.kernels.intrinsics import (
 )
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
-_ONE = np.uint64(1)
+_ZERO, _ONE = np.uint64(0), np.uint64(1)
 
 
 @bare_kernel
-def count_lines(text: Array, rules: Rules) -> tuple[int, int]:
-    """The lines that are rows, if no row has several, and all lines."""
+def count_lines(text: Array, rules: Rules) -> tuple[int, int, bool]:
+    """The lines that are rows if no row has several, all lines, and whether any has a quote."""
     at = Int(0)  # a literal would compile each step that gets it once more
     lines, skipped = 0, Int(len(text) > 0 and is_no_row(text, at, rules))
-    comment = rules.comment[0] if len(rules.comment) else 0
+    comment, quotes = rules.comment[0] if len(rules.comment) else 0, _ZERO
     while at + LANES < len(text):
         breaks = equal_bits(text, at, LF)
         lines += count_ones(breaks)
+        quotes |= equal_bits(text, at, rules.quote)
         suspects = breaks & (at_most_bits(text, at + 1, SPACE) | equal_bits(text, at + 1, comment))
         while suspects:
             skipped += is_no_row(text, at + trailing_zeros(suspects) + 1, rules)
             suspects &= suspects - _ONE
         at += LANES
     for last in range(at, len(text)):
+        quotes |= np.uint64(text[last] == rules.quote)
         if text[last] == LF:
             lines += 1
             skipped += last + 1 < len(text) and is_no_row(text, last + 1, rules)
-    return lines - skipped, lines
+    return lines - skipped, lines, bool(quotes)
 
 
 @bare_kernel
 def last_odd_line(text: Array, quote: int) -> tuple[int, int]:
     """The start and end of the last line with an odd number of quotes; 0, 0 if there is none."""
-    end = odd = 0
+    end, odd = 0, _ZERO  # `odd` is all ones after an odd number of quotes in the line so far
     for at in range(0, len(text), LANES):
         quotes = byte_bits(text, at, quote)
-        breaks = byte_bits(text, at, LF) if quotes or odd else np.uint64(0)
-        while breaks:
-            line = breaks ^ (breaks - _ONE)
-            if odd ^ count_ones(quotes & line) & 1:
-                end = at + trailing_zeros(breaks) + 1
-            odd, quotes, breaks = 0, quotes & ~line, breaks & ~line
-        odd ^= count_ones(quotes) & 1
+        if not quotes | odd:
+            continue
+        for shift in (1, 2, 4, 8, 16, 32):  # each bit becomes the parity of the quotes up to it
+            quotes ^= quotes << np.uint64(shift)
+        odd, breaks = odd ^ quotes, byte_bits(text, at, LF)
+        while odd & breaks:
+            lane = trailing_zeros(odd & breaks)
+            end, odd = at + lane + 1, odd ^ ~_ZERO << np.uint64(lane)
+        odd = _ZERO - (odd >> np.uint64(LANES - 1))
     start = max(end - 1, 0)
     while start and text[start - 1] != LF:
         start -= 1
@@ -79,7 +83,8 @@ def find_words(text: Array, width: int) -> tuple[Array, Array, Array, int] | Non
 def _whitespace_bits(text: Array, at: int) -> np.uint64:
     if at + LANES <= len(text):
         bits: np.uint64 = at_most_bits(text, at, SPACE) ^ at_most_bits(text, at, 0x1B)
-        return bits | at_most_bits(text, at, CR) ^ at_most_bits(text, at, TAB - 1)
+        bits |= at_most_bits(text, at, CR) ^ at_most_bits(text, at, TAB - 1)
+        return bits
     bits = ~np.uint64(0)
     for lane in range(len(text) - at):
         bits ^= np.uint64(not is_whitespace(text[at + lane])) << np.uint64(lane)

@@ -65,7 +65,7 @@ def _scanned_cells(text: Array, punctuation: Punctuation) -> Grid | None:
     if quote and quotes:
         return None
     if comment:
-        rows, lines = count_lines(text, punctuation.for_kernels())
+        rows, lines, _ = count_lines(text, punctuation.for_kernels())
         if rows < lines:
             return None
     bounds, lines = scan.find_bounds(text, delimiter[0])
@@ -133,7 +133,7 @@ def _last_odd_line(raw: Array, punctuation: Punctuation) -> bytes:
     return raw[start:end].tobytes()
 
 
-def ends_in_open_quote(raw: Array, punctuation: Punctuation) -> bool | None:
+def _ends_in_open_quote(raw: Array, punctuation: Punctuation) -> bool | None:
     """Whether the next line may lie within a quoted cell; None if only earlier text can tell."""
     line = _last_odd_line(raw, punctuation)
     return cells_of(line, punctuation) == OPEN_QUOTE if line else None
@@ -141,15 +141,22 @@ def ends_in_open_quote(raw: Array, punctuation: Punctuation) -> bool | None:
 
 def whole_rows(raw: Array, punctuation: Punctuation) -> int:
     """How many bytes lie before a row whose quote may yet be closed by further text."""
-    if not ends_in_open_quote(raw, punctuation):
+    if not _ends_in_open_quote(raw, punctuation):
         return len(raw)
     return _walk(punctuation.with_lf(raw), punctuation, False)[1]
 
 
-def count_rows(raw: Array, punctuation: Punctuation) -> tuple[int, int]:
-    """The rows and the lines that ``split`` finds in all of a text."""
+class Counts(NamedTuple):
+    rows: int
+    lines: int
+    ends_in_quote: bool | None  # as `_ends_in_open_quote` gives it
+
+
+def count_rows(raw: Array, punctuation: Punctuation) -> Counts:
+    """What ``split`` finds in all of a text."""
     text = punctuation.with_lf(raw)
     if punctuation.multiline:
         rows, _, lines = _walk(text, punctuation, True)
-        return rows, lines
-    return count_lines(text, punctuation.for_kernels())
+        return Counts(rows, lines, None)
+    rows, lines, has_quotes = count_lines(text, punctuation.for_kernels())
+    return Counts(rows, lines, _ends_in_open_quote(raw, punctuation) if has_quotes else None)

@@ -1,6 +1,5 @@
 """JSON Lines: one JSON object on each line.
 
-``scalars`` and ``tokens`` find a block's values, ``shapes`` works out the columns' types from all
-of a file's, ``arrays`` makes Arrow arrays, and ``reading`` ties them together.
-``writing`` goes back.
+``tokens`` finds a block's values with the kernels in ``tokenizer`` and ``scalars``. ``shapes``
+works out the columns' types, ``arrays`` makes the columns, and ``reading`` ties them together.
 """

@@ -14,7 +14,8 @@ from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import excerpt
 from tensorfmt.formats.jsonl.scalars import BAD, BOOL, ESCAPED_TEXT, LIST, NULL, OBJECT
 from tensorfmt.formats.jsonl.shapes import member_name
-from tensorfmt.formats.jsonl.tokens import MAX_DEPTH, Tokens
+from tensorfmt.formats.jsonl.tokenizer import MAX_DEPTH
+from tensorfmt.formats.jsonl.tokens import Tokens
 from tensorfmt.formats.text import numbers
 from tensorfmt.formats.text.escapes import unescape
 from tensorfmt.kernels.intrinsics import Int

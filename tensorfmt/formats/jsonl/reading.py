@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pydantic
 
@@ -190,21 +189,21 @@ class JsonlReader(Reader[JsonlOptions]):
     def _read(self, schema: pa.Schema, start: SeekPoint) -> Iterator[Block]:
         fields, shape = list(schema), self.options._shape or self.outline.shape
 
-        def parse(block: scan.TextBlock) -> tuple[Block, int]:
+        def parse(block: scan.TextBlock) -> tuple[Block, Tokens]:
             tokens = Tokens(block.text, self.source.url, is_utf8=not shape.counts[BAD])
             arrays = Arrays(tokens, self.options.as_text)
             made = [arrays.member(0, field.name, field.type, field.name) for field in fields]
             batch = pa.RecordBatch.from_arrays(made, schema=schema)
-            return Block(batch, arrays.bad_rows, tokens.lines), tokens.line_count
+            return Block(batch, arrays.bad_rows), tokens
 
         # A row takes at least 8 bytes, unless it is empty or bad.
         size = min(8 * _MOST_CELLS // max(shape.paths(), 1), BLOCK_BYTES)
         texts = self._texts(start.offset, size)
         line = start.extra + 1
-        for block, lines in map_ahead(parse, texts, self._useful_threads):
+        for block, tokens in map_ahead(parse, texts, self._useful_threads):
             if len(block.batch):
-                yield dataclasses.replace(block, lines=np.add(block.lines, line))
-            line += lines
+                yield dataclasses.replace(block, lines=tokens.lines + line)
+            line += tokens.line_count
 
     def survey(self, step: int) -> Survey:
         outline = self.outline if step >= BLOCK_BYTES else self._scan(max(step, 1))

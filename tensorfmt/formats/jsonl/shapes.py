@@ -12,7 +12,7 @@ from tensorfmt.formats.jsonl.tokens import Tokens
 
 # The first of these that holds every kind of scalar under a key is its type. Failing all, the
 # values are text, with numbers as they are written.
-_SCALAR_TYPES = (
+_SCALAR_TYPES: tuple[tuple[pa.DataType, set[int]], ...] = (
     (pa.null(), set()),
     (pa.bool_(), {kind.BOOL}),
     (pa.int64(), {kind.NATURAL, kind.NEGATIVE, kind.LONG, kind.LONG_NEGATIVE}),

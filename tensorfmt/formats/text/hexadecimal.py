@@ -13,7 +13,7 @@ from tensorfmt.kernels.jit import bare_kernel
 DIGITS = b"0123456789abcdefABCDEF"
 
 _SPACE, _TAB, _RETURN, _ = BLANKS
-_RUN = 1024  # values whose text stays in the fastest cache while each of their bytes has its turn
+_GROUP = 1024  # values whose text stays in the fastest cache while each of their bytes has its turn
 _NOT_HEX = 0x100
 
 
@@ -73,9 +73,9 @@ def _decode(text: Array, stride: int, size: int, out: Array) -> bool:
     count, seen = len(out) // size, 0
     if count and (count - 1) * stride + 2 * size > len(text):
         return False
-    for first in range(0, count, _RUN):
+    for first in range(0, count, _GROUP):
         for byte in range(size):
-            for i in range(first, min(first + _RUN, count)):
+            for i in range(first, min(first + _GROUP, count)):
                 value = _BYTE_OF[load_pair(text, i * stride + 2 * byte)]
                 seen |= value
                 store(out, (i + 1) * size - 1 - byte, np.uint8(value))
@@ -92,8 +92,8 @@ def encode(values: Array) -> Array:
 @bare_kernel
 def _encode(values: Array, size: int, out: Array) -> None:
     count, stride = len(values) // size, 2 * size + 1
-    for first in range(0, count, _RUN):
-        run = range(first, min(first + _RUN, count))
+    for first in range(0, count, _GROUP):
+        run = range(first, min(first + _GROUP, count))
         for byte in range(size):
             for i in run:
                 value = values[np.uint64((i + 1) * size - 1 - byte)]
