@@ -21,6 +21,8 @@ def notes_on(first: pa.RecordBatch, reader: SourceReader, choice: Choice) -> lis
     if reader.format.tensors and not choice.names and reader.added.names:
         every = [*reader.schema.names, *reader.added.names]
         notes.append(f"the folders' keys are left out. Keep them with `columns={every}`")
+    if reader.format.text_cells and "row_names" in reader.details():
+        notes.append("the rows' names are left out. Keep them with `read={'row_names': 'name'}`")
     if reader.format.text_cells and not (choice.target and choice.target.text_cells):
         seen = first[:_ROWS_SEEN].select(range(min(first.num_columns, _COLUMNS_SEEN)))
         names = [

@@ -65,6 +65,8 @@ class ConvertSource:
             self._reading_failed = True
             raise
         self._require_unchanged()
+        if joined.empty_rows:
+            self.notes.append(f"rows of only empty cells are left out: {joined.empty_rows:,}")
 
     def _require_unchanged(self) -> None:
         def now(file: storage.File) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from tensorfmt.errors import DataError
-from tensorfmt.formats.base import Reader, Rows, good_batches
+from tensorfmt.formats.base import Block, Reader, Rows, good_batches
 from tensorfmt.formats.choosing import Choice, Chosen
 from tensorfmt.formats.opening import SourceReader
 from tensorfmt.formats.schema import describe
@@ -28,6 +28,7 @@ class Joined:
         self._first_chosen = Chosen(first, choice, first.schema.names)
         self._firsts: list[int] = []  # for each file that has been begun, the rows before it
         self._urls: list[str] = []
+        self.empty_rows = 0  # those of nothing but gaps, which readers have left out so far
         self._counts, schema = [], None
         for chosen in self._files():
             own = chosen.schema
@@ -40,6 +41,10 @@ class Joined:
         """The file of a row that has been read, and its number there."""
         file = bisect_right(self._firsts, row) - 1
         return self._urls[file], row - self._firsts[file]
+
+    def _counted(self, block: Block) -> Block:
+        self.empty_rows += block.empty_rows
+        return block
 
     def _files(self) -> Iterator[Chosen]:
         order = self.first.schema.names
@@ -54,7 +59,7 @@ class Joined:
             url, rows = chosen.reader.source.url, 0
             self._firsts.append(total)
             self._urls.append(url)
-            for batch in good_batches(chosen.blocks(), url):
+            for batch in good_batches(map(self._counted, chosen.blocks()), url):
                 rows += len(batch)
                 if not len(schema) or batch.schema.equals(schema, check_metadata=True):
                     yield batch

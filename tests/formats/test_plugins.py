@@ -16,7 +16,9 @@ import tensorfmt
 from tensorfmt import columns
 from tensorfmt.formats import START, Block, Format, Reader, register, registry
 from tensorfmt.formats.convert import open_rows
+from tests.loopback import free_port
 from tests.projects import COMMAND
+from tests.servers import BIN, serving
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -66,11 +68,13 @@ def test_registrations_travel_with_the_work():
     assert registry.load("lines") == LINES
 
 
-def test_a_registered_format_builds(project):
+def test_a_registered_format_builds_and_its_revision_counts(project):
     project.write("a.lines", "a\nb\n")
     spec = '[[source]]\npaths = "a.lines"\nformat = "lines"\n'
     first = project.build(spec)
     assert [sample["line"] for sample in tensorfmt.open_dataset(first.output)] == [b"a", b"b"]
+    register("lines", Format(LinesReader, revision="2"))
+    assert project.build(spec).version != first.version
 
 
 def test_help_loads_no_format():
@@ -79,15 +83,13 @@ def test_help_loads_no_format():
 
 
 @pytest.mark.slow
-def test_the_hdf5_example_works_once_it_is_installed(tmp_path, prefect):
+def test_the_hdf5_example_works_once_it_is_installed(tmp_path, prefect, monkeypatch):
     h5py = pytest.importorskip("h5py")
     site = tmp_path / "site"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), str(ROOT)])}
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(site), str(ROOT)]))
 
     def run(*command):
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -103,20 +105,27 @@ def test_the_hdf5_example_works_once_it_is_installed(tmp_path, prefect):
     run(*COMMAND, "convert", "a.h5", "x.npy", "--read", "datasets=x")
     assert np.array_equal(np.load(tmp_path / "x.npy"), x)
 
-    # Workers in other processes find the installed format, and are sent a registered one.
+    # A Dask worker finds the installed format, and is sent a registered one.
     (tmp_path / "dataset.toml").write_text(
         '[[source]]\npaths = "a.h5"\nformat = "hdf5"\ndatasets = ["x"]\n'
         '[[source]]\npaths = "a.h5"\nformat = "mine"\ndatasets = ["y"]\n'
         '[shards]\nsize = "64KiB"\n'
     )
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
     program = (
-        "import tensorfmt.formats, tensorfmt_hdf5\n"
-        "from prefect.task_runners import ProcessPoolTaskRunner as Runner\n"
+        "import tensorfmt.formats, tensorfmt_hdf5, prefect_dask\n"
         "from tensorfmt.flows import build_dataset\n"
         "tensorfmt.formats.register('mine', tensorfmt_hdf5.FORMAT)\n"
-        "build_dataset.with_options(task_runner=Runner(1))('dataset.toml', 'out')"
+        f"runner = prefect_dask.DaskTaskRunner(address={address!r})\n"
+        "build_dataset.with_options(task_runner=runner)('dataset.toml', 'out')"
     )
-    run(sys.executable, "-c", program)
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with (
+        serving([BIN / "dask", "scheduler", "--port", port, *quiet], port),
+        serving([BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", *quiet]),
+    ):
+        run(sys.executable, "-c", program)
     samples = list(tensorfmt.open_dataset(tmp_path / "out"))
     assert np.array_equal([sample["x"] for sample in samples], x)
     assert [sample["y"] for sample in samples] == list(range(3000))

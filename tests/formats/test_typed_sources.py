@@ -268,3 +268,12 @@ def test_usual_names_of_tfrecords_are_known(name):
     assert registry.name_for(name, "format") == "tfrecord"
     with pytest.raises(UsageError, match=r"`format=...`"):
         registry.name_for("train-00000-of-00001", "format")
+
+
+def test_what_a_text_table_leaves_out_is_pointed_out():
+    text("a.csv", '"x","y"\n"gene1",1,2\n"gene2",3,4\n,,\n')
+    names, empty = convert("a.csv", "a.arrow", **CSV, cast="int8").notes
+    assert "`read={'row_names': 'name'}`" in names
+    assert empty.endswith("left out: 1")
+    convert("a.csv", "b.arrow", source_format="csv", read={"header": True, "row_names": "name"})
+    assert table_of("b.arrow")["name"].to_pylist() == ["gene1", "gene2"]

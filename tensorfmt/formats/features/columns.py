@@ -1,4 +1,4 @@
-"""Makes one feature's column from a run of records, with a fault for each that does not fit."""
+"""Makes one feature's column from a run of records, and a bad row of each that does not fit."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from tensorfmt.formats.schema import TEXT_TYPES, TypeParts
 from tensorfmt.kernels.runs import starts_of
 
 Kindless = Literal["refuse", "absent", "empty"]
-# Which lists of values are at fault, the cause for one of them, and the remedy.
+# Which lists of values are bad, the cause for one of them, and the remedy.
 Flaw = tuple[Array, Callable[[int], str], str]
 
 _RESTATE = "Correct the record, or the feature's type in `features`"

@@ -1,7 +1,7 @@
 """What all tensor formats share when reading: a flat run of values becomes rows of one column.
 
 A format subclasses ``TensorReader``, says what its files state (``stored``) and yields their values
-in ``runs``. The shape's arithmetic, rows, faults, marks, threads and the count check are done here.
+in ``runs``. Shapes, rows, bad rows, seek points, threads and the check of the count are done here.
 """
 
 import math

@@ -76,7 +76,7 @@ def join(parts: Sequence[Array], dtype: DType) -> Array:
 def whole_rows(
     decoded: Iterable[Decoded], start: SeekPoint, width: int
 ) -> Iterator[tuple[Array, list[BadRow]]]:
-    """Rows of ``width`` values, with their faults. ``start.extra`` values are skipped first."""
+    """Rows of ``width`` values, and the bad ones. ``start.extra`` values are skipped first."""
     row, held = start.row, -start.extra
     parts: list[Array] = []
     flaws: dict[int, Flaw] = {}
