@@ -29,7 +29,7 @@ listener: ContextVar[Progress | None] = ContextVar("listener", default=None)
 
 
 def _edges_from(task_runs: Sequence[UUID]) -> list[State[Any]]:
-    """For ``wait_for``. Unlike futures, these make no cluster send results around."""
+    """Unlike futures, these make no cluster send results around."""
     return [Completed(data=True, state_details=StateDetails(task_run_id=id)) for id in task_runs]
 
 
@@ -50,7 +50,7 @@ class PrefectRunner(Runner):
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         require_not_cancelled()
         edges = _edges_from(self._before[:MOST_EDGES])
-        state: Any = task_of(stage)(Arguments(*arguments), wait_for=edges, return_state=True)
+        state: Any = task_of(stage)(Arguments(*arguments), edges, return_state=True)
         self._before = [state.state_details.task_run_id]
         result: R = state.result()
         return result
@@ -77,7 +77,7 @@ class PrefectRunner(Runner):
         else:
             label, upstream = getattr(item, "label", ""), self._before
         arguments = Arguments(context, item, label=label)
-        future: Any = task_of(stage).submit(arguments, wait_for=_edges_from(upstream))  # type: ignore[call-overload]
+        future: Any = task_of(stage).submit(arguments, _edges_from(upstream))
         self._running.add(future)
         self._last[future.task_run_id] = label
         return future  # type: ignore[no-any-return]

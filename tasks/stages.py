@@ -24,10 +24,10 @@ class Arguments:
 
 
 @functools.cache
-def task_of(stage: Callable[..., R]) -> Task[[Arguments], R]:
+def task_of(stage: Callable[..., R]) -> Task[[Arguments, object], R]:
     name = stage.__name__.strip("_").replace("_", " ")
 
-    def run(arguments: Arguments) -> R:
+    def run(arguments: Arguments, after: object) -> R:  # Prefect draws edges from ``after``
         with storage.using(arguments.stores):
             return stage(*arguments.values)
 
