@@ -87,6 +87,8 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
         return pa.chunked_array(values)
     if np.ma.isMaskedArray(values) and values.mask.any():
         return pa.array(values)
+    if isinstance(values, list) and values and getattr(values[0], "ndim", 0) > 1:
+        values = np.stack(values)
     if hasattr(values, "__array__"):
         values = np.asarray(values)
         if not values.ndim:

@@ -29,6 +29,9 @@ def find_sources(src: Sources, **how: Any) -> list[storage.Match]:
     """The data files, in order. ``how`` is passed to ``storage.find``."""
     found = []
     for location in [src] if isinstance(src, str | os.PathLike) else src:
+        if not isinstance(location, str | os.PathLike):
+            cause = f"a {type(location).__name__} stands among the paths"
+            raise UsageError(cause, remedy="Give paths alone")
         matches = storage.find(pattern := os.fspath(location), **how)
         data = list(filter(is_data, matches))
         if not data:

@@ -46,7 +46,7 @@ def test_data_in_memory_is_written(kind, suffix, tmp_path):
 
 def test_arrays_keep_their_shapes_and_take_casts(tmp_path):
     x = np.arange(24, dtype=">f8").reshape(4, 3, 2).T
-    tensorfmt.convert({"x": x, "y": [1, 2]}, tmp_path / "a.npy", columns=["x"], cast="int8")
+    tensorfmt.convert({"x": list(x), "y": [1, 2]}, tmp_path / "a.npy", columns=["x"], cast="int8")
     assert np.array_equal(back := np.load(tmp_path / "a.npy"), x) and back.dtype == np.int8
     tensorfmt.convert(np.ma.array([1, 2], mask=[0, 1]), tmp_path / "a.arrow")
     assert values_in(tmp_path / "a.arrow") == {"tensor": [1, None]}
@@ -73,11 +73,12 @@ def test_a_frame_comes_back_with_its_index(tmp_path):
         [{"x": [1]}, {"y": [1]}],
         [{"x": [1]}, "a.npy"],
         [],
+        [__file__, {"x": [1]}],
         [1, 2],
         pd.Series([1]),
         None,
     ],
-    ids=lambda data: str(data)[:30],
+    ids=lambda data: str(data)[-30:],
 )
 def test_what_is_no_table_is_refused(data, tmp_path):
     with pytest.raises(tensorfmt.Error) as refusal:

@@ -65,7 +65,6 @@ def test_times_decimals_members_and_lists_are_built_and_served(project):
         "emb": [1, 2],
     }
     assert table.to_pylist() == [expected]
-    rows["ids"] = [[1, -1]]
     assert tensorfmt.open_transforms(project.folder / "out").arrow(rows).to_pylist() == [expected]
     with pytest.raises(tensorfmt.UsageError, match="Give the field a dtype"):
         project.build(PARQUET + "[fields.price]")

@@ -272,9 +272,11 @@ def test_usual_names_of_tfrecords_are_known(name):
 
 def test_what_a_text_table_leaves_out_is_pointed_out():
     text("a.csv", '"x","y"\n"gene1",1,2\n"gene2",3,4\n')
-    (names,) = convert("a.csv", "a.arrow", **CSV, cast="int8").notes
+    options = {"header": True, "row_names": True}
+    (names,) = convert("a.csv", "a.arrow", source_format="csv", read=options, cast="int8").notes
     assert "`read={'row_names': 'name'}`" in names
-    text("b.csv", "x,y\na,b\n,\n")
-    assert convert("b.csv", "c.arrow", **CSV).notes == ("rows of only empty cells are left out: 1",)
+    text("b.csv", "x,y\n1,2\n,\n")
+    notes = convert("b.csv", "b.npy", **CSV, cast="int8").notes
+    assert notes == ("rows of only empty cells are left out: 1",)
     convert("a.csv", "b.arrow", source_format="csv", read={"header": True, "row_names": "name"})
     assert table_of("b.arrow")["name"].to_pylist() == ["gene1", "gene2"]

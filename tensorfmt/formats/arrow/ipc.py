@@ -36,7 +36,7 @@ from tensorfmt.settings import Settings
 MAGIC = b"ARROW1"
 
 
-class ArrowReader(PyArrowReader):
+class ArrowReader(PyArrowReader[Settings]):
     kind = "Arrow"
     expansion = 4.0
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tensorfmt import storage
+from tensorfmt import columns, storage
 from tensorfmt.columns import step_bytes
 from tensorfmt.errors import DataError
 from tensorfmt.formats.arrow import stand_ins
@@ -39,7 +39,11 @@ def _restored(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBat
             yield from _restored(half, schema)
 
 
-class ParquetReader(PyArrowReader):
+class ReadOptions(Settings):
+    int96: Literal["ns", "us", "ms"] = "ns"  # the unit for the timestamps of Spark and Impala
+
+
+class ParquetReader(PyArrowReader[ReadOptions]):
     kind = "Parquet"
     expansion = 10.0
 
@@ -48,8 +52,18 @@ class ParquetReader(PyArrowReader):
         with self._lending() as file:
             return pq.read_metadata(file())
 
+    def _file(self, file: pa.NativeFile, int96: str, prefetch: bool = False) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            file,
+            metadata=self._metadata,
+            buffer_size=_COLUMN_BUFFER_BYTES,
+            pre_buffer=prefetch,
+            coerce_int96_timestamp_unit=int96,
+            page_checksum_verification=True,
+        )
+
     def _stored_schema(self, file: pa.NativeFile) -> pa.Schema:
-        schema = pq.ParquetFile(file, metadata=self._metadata).schema_arrow
+        schema = self._file(file, self.options.int96).schema_arrow
         if len(schema) == 1 and schema.field(0).metadata == _NO_COLUMNS.field(0).metadata:
             return pa.schema([])
         return stand_ins.restored(schema, stand_ins.for_parquet, stand_ins.for_lawless_parquet)
@@ -68,16 +82,15 @@ class ParquetReader(PyArrowReader):
         names = {self._stored.field(position).name for position in wanted}
         remote, rows = not storage.is_local(self.source.url), _FIRST_BATCH_ROWS
         parts = self._listed_parts or []
-        reader = pq.ParquetFile(
-            file,
-            metadata=self._metadata,
-            buffer_size=_COLUMN_BUFFER_BYTES,
-            pre_buffer=remote and all(size <= _FETCHED_WHOLE_BYTES for _, size in parts),
-            page_checksum_verification=True,
-        ).reader
+        prefetch = remote and all(size <= _FETCHED_WHOLE_BYTES for _, size in parts)
+        reader = self._file(file, self.options.int96, prefetch).reader
         leaves = [leaf for leaf, path in enumerate(reader.column_paths) if path[0] in names]
+        stored = self._metadata.schema
+        int96_leaves = [leaf for leaf in leaves if stored.column(leaf).physical_type == "INT96"]
         schema = pa.schema(map(self._stored.field, wanted), self._stored.metadata)
         for group, (left, _) in list(enumerate(parts))[start.offset :]:
+            for leaf in int96_leaves:
+                self._check_int96(file, group, leaf)
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=self.threads > 1):
                 # The file does not say how large its values are unpacked, so batches grow to fit.
                 row_bytes = batch.get_total_buffer_size() // max(len(batch), 1) + 1
@@ -87,6 +100,23 @@ class ParquetReader(PyArrowReader):
                 yield from _restored(validated(batch), schema)
             if left:
                 raise self._unreadable(f"row group {group} does not hold the rows that it states")
+
+    def _check_int96(self, file: pa.NativeFile, group: int, leaf: int) -> None:
+        """In nanoseconds, pyarrow lets a time before 1677 or after 2262 wrap without a word."""
+        if self.options.int96 != "ns":
+            return
+        for batch in self._file(file, "ms").reader.iter_batches(1 << 16, [group], [leaf], False):
+            times = batch.column(0)
+            while times.type.num_fields:  # only this leaf was read, so there is one child
+                times = times.field(0) if pa.types.is_struct(times.type) else times.values
+            counts = columns.to_numpy(times.drop_null().view(pa.int64()))
+            if (abs(counts) >= 2**63 // 10**6).any():
+                raise DataError(
+                    "a time lies outside the years 1677 to 2262, which nanoseconds can count",
+                    path=self.source.url,
+                    place=f"column {self._metadata.schema.column(leaf).path!r}",
+                    remedy="Set the read option `int96` to us, which drops digits below that",
+                )
 
     def details(self) -> dict[str, Any]:
         with self._explained():
@@ -162,4 +192,4 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
         raise DataError(cause, path=target.url, remedy="Write arrow") from None
 
 
-FORMAT = Format(ParquetReader, Settings, write, WriteOptions, typed_header=True, any_type=True)
+FORMAT = Format(ParquetReader, ReadOptions, write, WriteOptions, typed_header=True, any_type=True)

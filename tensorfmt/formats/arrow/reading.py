@@ -17,6 +17,7 @@ from tensorfmt.formats.base import (
     BLOCK_BYTES,
     START,
     Block,
+    OptionsT,
     Pick,
     Reader,
     SeekPoint,
@@ -26,7 +27,6 @@ from tensorfmt.formats.base import (
 from tensorfmt.formats.picks import Picker, is_scalar, positions
 from tensorfmt.formats.schema import parts_of
 from tensorfmt.parallel import cached
-from tensorfmt.settings import Settings
 
 
 def validated(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -39,7 +39,7 @@ def validated(batch: pa.RecordBatch) -> pa.RecordBatch:
     return batch
 
 
-class PyArrowReader(Reader[Settings]):
+class PyArrowReader(Reader[OptionsT]):
     """A file of parts, such as row groups, in which each column can be read alone."""
 
     splittable = True

@@ -165,3 +165,16 @@ def test_a_dictionary_of_long_text_is_spelled_out_a_block_at_a_time(name, tmp_pa
     first = next(reader(name, foreign(name, tmp_path, pa.table({"x": column}))).batches())
     assert first.nbytes < 8 << 20
     assert first["x"][0].as_py() == text
+
+
+@pytest.mark.parametrize("nest", [lambda when: when, lambda when: [{"a": 1, "b": when}]])
+def test_sparks_far_off_times_do_not_wrap(nest, tmp_path):
+    times = [datetime.datetime(2020, 1, 2), None, datetime.datetime(9999, 12, 31)]
+    table, path = pa.table({"t": list(map(nest, times))}), tmp_path / "a.parquet"
+    how = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(table[:2], path, **how)
+    assert read("parquet", path).num_rows == 2
+    pq.write_table(table, path, **how)
+    with pytest.raises(DataError, match="`int96`"):
+        read("parquet", path)
+    assert read("parquet", path, int96="us").to_pylist() == table.to_pylist()
