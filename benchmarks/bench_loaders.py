@@ -1,17 +1,15 @@
-"""A shuffled epoch of 2 GB through torch's and Paddle's loaders with 2 workers.
+"""A shuffled epoch of 500 MB as torch's and Paddle's tensors.
 
-Each epoch starts its workers anew. "Under way" is its last three quarters.
+``load`` reads on threads. A ``DataLoader`` starts its 2 workers anew for each epoch.
 """
 
 import multiprocessing
 import os
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
@@ -20,23 +18,8 @@ from benchmarks.bench_reader import built
 from benchmarks.harness import Result, medians
 
 HOMES = {"torch": "torch.utils.data", "paddle": "paddle.io"}
+TOTAL_BYTES = int(os.environ.get("BENCH_MB", 500)) * 10**6
 WORKERS = 2
-
-
-def timed(data, **starts) -> tuple[list[float], list[float]]:
-    """For each way to start an epoch, the seconds of all of it and of its last three quarters."""
-    later = {name: [] for name in starts}
-
-    def epoch(name: str) -> None:
-        rows, times = 0, []
-        for batch in starts[name]():
-            rows += batch["x"].shape[0]
-            times.append(time.perf_counter())
-        assert rows >= len(data)
-        later[name].append(times[-1] - times[len(times) // 4])
-
-    whole = medians({name: partial(epoch, name) for name in starts}, warm_up=False)
-    return list(whole.values()), list(map(median, later.values()))
 
 
 def race(framework: str, path: Path, size: int, label: str) -> list[Result]:
@@ -50,24 +33,32 @@ def race(framework: str, path: Path, size: int, label: str) -> list[Result]:
         def __iter__(self):
             return (ready for _ in range(-(-len(data) // size // WORKERS)))
 
-    read, load = partial(data.batches, size, seed=1), partial(batches.load, WORKERS)
-    (reader, loaded), (reader_later, loaded_later) = timed(data, read=read, load=load)
-    by_hand = partial(home.DataLoader, batch_size=None, num_workers=WORKERS)
-    (own, idle), _ = timed(data, own=partial(by_hand, batches), idle=partial(by_hand, Ready()))
-    work, alone = f"{framework}, batches of {size} x {label}", "the reader alone"
+    def epoch(start: Callable[[], Iterable]) -> None:
+        assert sum(batch["x"].shape[0] for batch in start()) >= len(data)
+
+    stock = partial(home.DataLoader, batch_size=None, num_workers=WORKERS)
+    starts = {
+        "reader": partial(data.batches, size, seed=1),
+        "`load(0)`": partial(batches.load, 0),
+        "`load(2)`": partial(batches.load, WORKERS),
+        "`DataLoader`": partial(stock, batches),
+        "idle": partial(stock, Ready()),
+    }
+    seconds = medians({name: partial(epoch, start) for name, start in starts.items()}, runs=3)
+    work, idle = f"{framework}, batches of {size} x {label}", "its workers resending one batch"
     return [
-        Result(f"{work}: `load`, under way", loaded_later, alone, reader_later, 1),
-        Result("`load`, the whole epoch", loaded, alone, reader),
-        Result("Your own `DataLoader`", own, alone, reader),
-        Result("The same", own, "its workers resending one batch", idle),
+        *(
+            Result(f"{work}: {way}", seconds[way], "the reader alone", seconds["reader"])
+            for way in ("`load(0)`", "`load(2)`", "`DataLoader`")
+        ),
+        Result(f"{work}: `DataLoader`", seconds["`DataLoader`"], idle, seconds["idle"]),
     ]
 
 
 def run(folder: Path) -> Iterator[Result]:
-    os.environ["PREFECT_HOME"] = str(folder / "prefect")
     rng = np.random.default_rng(0)
-    built(folder / "small", rng.standard_normal((4_000_000, 128), "f4"))
-    built(folder / "large", rng.integers(0, 256, (14_000, 224, 224, 3), "u1"))
+    built(folder / "small", rng.standard_normal((TOTAL_BYTES // 512, 128), "f4"))
+    built(folder / "large", rng.integers(0, 256, (TOTAL_BYTES // 150528, 224, 224, 3), "u1"))
     for framework in HOMES:
         for name, size, label in (("small", 256, "0.5 KB"), ("large", 64, "150 KB")):
             # Workers are forked, at a cost that grows with all that their parent has ever held.

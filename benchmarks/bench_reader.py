@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from litdata.streaming.cache import Cache
 import tensorfmt
 from benchmarks.harness import Result, medians
 from benchmarks.workloads import build
+from tensorfmt.reading.dataset import Dataset
 
+MEGABYTES = int(os.environ.get("BENCH_MB", 512))
 SPEC = """
 output = "out"
 source = [
@@ -28,35 +31,44 @@ def built(folder: Path, x: np.ndarray) -> np.ndarray:
     np.save(folder / "x.npy", x)
     np.save(folder / "y.npy", y := np.arange(len(x), dtype="i4"))
     (folder / "dataset.toml").write_text(SPEC)
-    build(folder)
+    build(folder, "--no-prefect")
     (folder / "x.npy").unlink()
     return y
+
+
+def write_for_litdata(folder: Path, x: np.ndarray) -> None:
+    cache = Cache(str(folder), chunk_bytes="64MB")
+    for i in range(len(x)):
+        cache[i] = {"x": x[i], "y": i}
+    cache.done()
+    cache.merge()
+
+
+def our_epoch(data: Dataset, size: int) -> None:
+    assert sum(len(batch["x"]) for batch in data.batches(size, seed=1)) == len(data)
+
+
+def litdata_epoch(location: str, size: int, **options: str) -> None:
+    held = []
+    for sample in StreamingDataset(location, shuffle=True, **options):
+        held.append(sample)
+        if len(held) == size:
+            np.stack([s["x"] for s in held]), np.array([s["y"] for s in held])
+            held = []
 
 
 def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> Iterator[Result]:
     y = built(folder, x)
     layout = np.dtype([("x", x.dtype, x.shape[1:]), ("y", "i4")])
-    cache = Cache(str(folder / "litdata"), chunk_bytes="64MB")
+    write_for_litdata(folder / "litdata", x)
     group = max((1 << 20) // layout.itemsize, 1)
     writer = ArrayRecordWriter(str(folder / "array_record"), f"group_size:{group},snappy")
     for i in range(len(x)):
-        cache[i] = {"x": x[i], "y": i}
         writer.write(x[i].tobytes() + y[i].tobytes())
-    cache.done()
-    cache.merge()
     writer.close()
 
     def ours() -> None:
-        batches = tensorfmt.open_dataset(folder / "out").batches(size, seed=1)
-        assert sum(len(batch["x"]) for batch in batches) == len(x)
-
-    def litdata() -> None:
-        held = []
-        for sample in StreamingDataset(str(folder / "litdata"), shuffle=True):
-            held.append(sample)
-            if len(held) == size:
-                np.stack([s["x"] for s in held]), np.array([s["y"] for s in held])
-                held = []
+        our_epoch(tensorfmt.open_dataset(folder / "out"), size)
 
     def array_record() -> None:
         records = ArrayRecordReader(str(folder / "array_record")).read_all()
@@ -67,6 +79,7 @@ def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> 
             )
             np.ascontiguousarray(batch["x"]), np.ascontiguousarray(batch["y"])
 
+    litdata = partial(litdata_epoch, str(folder / "litdata"), size)
     peers = {"LitData": litdata, "ArrayRecord, stacked": array_record}
     seconds = medians({"ours": ours, **peers})
     work = f"Epoch of {len(x):,} samples of {label}"
@@ -75,11 +88,8 @@ def race(folder: Path, label: str, x: np.ndarray, size: int, targets: tuple) -> 
 
 
 def run(folder: Path) -> Iterator[Result]:
-    os.environ["PREFECT_HOME"] = str(folder / "prefect")
     rng = np.random.default_rng(0)
-    yield from race(
-        folder / "small", "0.5 KB", rng.standard_normal((1_000_000, 128), "f4"), 256, (5, 2)
-    )
-    yield from race(
-        folder / "large", "150 KB", rng.integers(0, 256, (4000, 224, 224, 3), "u1"), 64, (1, 1)
-    )
+    small = rng.standard_normal((MEGABYTES * 10**6 // 512, 128), "f4")
+    yield from race(folder / "small", "0.5 KB", small, 256, (5, 2))
+    large = rng.integers(0, 256, (MEGABYTES * 8, 224, 224, 3), "u1")
+    yield from race(folder / "large", "150 KB", large, 64, (1, 1))

@@ -1,7 +1,7 @@
 """RecordIO against ArrayRecord: Snappy, groups of 1 MiB, each side with its default threads.
 
-Bulk calls take and give Arrow arrays. A tensorfmt file is synced before it appears, so
-ArrayRecord's is synced too.
+ArrayRecord takes and gives Python lists, so the rows for lists are the like-for-like ones. A
+tensorfmt file is synced before it appears, so ArrayRecord's is synced too.
 """
 
 import os
@@ -15,7 +15,7 @@ from array_record.python.array_record_module import ArrayRecordReader, ArrayReco
 from benchmarks.harness import Result, compare
 from tensorfmt import recordio
 
-TOTAL_BYTES = 64 << 20
+TOTAL_BYTES = int(os.environ.get("BENCH_MB", 64)) << 20
 SIZES = {"100 B": (100, 2.0), "1 KiB": (1 << 10, 1.0), "128 KiB": (128 << 10, 1.0)}
 
 
@@ -27,15 +27,13 @@ def contents() -> Iterator[tuple[str, bytes]]:
     yield "pixels", pixels.tobytes()
 
 
-def race(
-    folder: Path, what: str, records: list[bytes], target: float, singly: bool
-) -> Iterator[Result]:
+def race(folder: Path, what: str, records: list[bytes], target: float) -> Iterator[Result]:
     ours, theirs = folder / "ours.recordio", str(folder / "theirs.array_record")
     array = pa.array(records, pa.binary())
 
-    def write() -> None:
+    def write(given: object) -> None:
         with recordio.Writer(ours) as out:
-            out.write_many(array)
+            out.write_many(given)
 
     def write_each() -> None:
         with recordio.Writer(ours) as out:
@@ -67,14 +65,17 @@ def race(
         reader.close()
         return found
 
-    races = [
-        ("bulk write", write, peer_write, target),
-        ("bulk read", lambda: recordio.Reader(ours).read_arrow(), peer_read, target),
+    for work, contender, peer, least in (
+        ("write Arrow", lambda: write(array), peer_write, target),
+        ("write a list", lambda: write(records), peer_write, target),
         ("write one by one", write_each, peer_write, None),
+        ("read to Arrow", lambda: recordio.Reader(ours).read_arrow(), peer_read, target),
+        ("read to a list", lambda: recordio.Reader(ours)[:], peer_read, None),
         ("read one by one", read_each, peer_read_each, None),
-    ]
-    for work, contender, peer, least in races if singly else races[:2]:
-        yield compare(f"RecordIO {work}, {what}", contender, {"ArrayRecord": peer}, least)
+    ):
+        yield compare(
+            f"RecordIO, {what}: {work}", contender, {"ArrayRecord": peer}, least, least_seconds=0.5
+        )
     assert recordio.Reader(ours)[:] == peer_read() == records
 
 
@@ -82,5 +83,4 @@ def run(folder: Path) -> Iterator[Result]:
     for content, data in contents():
         for label, (size, target) in SIZES.items():
             records = [data[at : at + size] for at in range(0, len(data) - size + 1, size)]
-            singly = (content, size) == ("floats", 100)  # where a call's own cost shows most
-            yield from race(folder, f"{label} records of {content}", records, target, singly)
+            yield from race(folder, f"{label} of {content}", records, target)

@@ -1,4 +1,8 @@
-"""Slot batches against a plain encoder that takes one sample at a time."""
+"""Slot batches against a plain encoder that takes one sample at a time.
+
+The plain encoder starts from Python lists. "From lists" gives tensorfmt the same ones, and includes
+making Arrow arrays of them. "From Arrow" is what a build or a conversion does.
+"""
 
 import struct
 from array import array
@@ -45,6 +49,18 @@ def encode_plainly(
         yield b"".join(out + tables)
 
 
+def from_lists(schema: pa.Schema, lists: Sequence[list[Any]]) -> pa.RecordBatch:
+    arrays = [pa.array(values, field.type) for values, field in zip(lists, schema, strict=True)]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def encode_lists(
+    schema: pa.Schema, lists: Sequence[list[Any]], specs: Sequence[SlotSpec], size: int
+) -> Iterator[bytes]:
+    for records, _ in encode_rows(schema, [from_lists(schema, lists)], specs, size, ""):
+        yield from records.to_list()
+
+
 def workloads() -> Iterator[tuple[str, dict[str, pa.Array], int]]:
     """Each column is named for its kind of slot."""
     random = np.random.default_rng(0)
@@ -84,4 +100,7 @@ def run(folder: Path) -> Iterator[Result]:
         plain = partial(encode_plainly, lists, specs, size, sequences)
         assert [batch for records, _ in ours() for batch in records.to_list()] == list(plain())
         peers = {"struct and array": partial(drain, plain)}
-        yield compare(f"encode slots: {name}, {size} a batch", partial(drain, ours), peers, 20)
+        work = f"encode slots: {name}, {size} a batch"
+        yield compare(f"{work}, from Arrow", partial(drain, ours), peers, 20)
+        listed = partial(encode_lists, rows.schema, lists, specs, size)
+        yield compare(f"{work}, from lists", partial(drain, listed), peers)

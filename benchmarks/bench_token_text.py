@@ -1,4 +1,8 @@
-"""MultiSlot, PaddleRec and libsvm text, each on one thread and without waiting for a disk."""
+"""MultiSlot, PaddleRec and libsvm text, each on one thread and without waiting for a disk.
+
+The slot formats' peers work on Python lists. So does tensorfmt in the rows that say "lists", which
+include the way to or from Arrow.
+"""
 
 import io
 from collections.abc import Iterator
@@ -11,12 +15,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from benchmarks.bench_slots import from_lists
 from benchmarks.harness import Result, compare
 from tensorfmt import columns, storage
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Rows
 
 RANDOM = np.random.default_rng(0)
+race = partial(compare, least_seconds=0.5)
 
 
 def write(format_: str, rows: pa.RecordBatch, **options: Any) -> io.BytesIO:
@@ -28,10 +34,23 @@ def write(format_: str, rows: pa.RecordBatch, **options: Any) -> io.BytesIO:
     return sink
 
 
-def read(format_: str, path: Path, **options: Any) -> int:
+def batches_of(format_: str, path: Path, **options: Any) -> Iterator[pa.RecordBatch]:
     found = registry.load(format_)
     reader = found.reader(storage.open_input(path), found.read_options.parse(options))
-    return sum(map(len, reader.batches()))
+    return reader.batches()
+
+
+def read(format_: str, path: Path, **options: Any) -> int:
+    return sum(map(len, batches_of(format_, path, **options)))
+
+
+def write_lists(format_: str, schema: pa.Schema, lists: list[list[Any]]) -> None:
+    write(format_, from_lists(schema, lists))
+
+
+def read_lists(format_: str, path: Path, **options: Any) -> None:
+    for batch in batches_of(format_, path, **options):
+        batch.to_pydict()
 
 
 def generate(samples: list[list[tuple[str, list[Any]]]]) -> str:
@@ -84,10 +103,12 @@ def slot_workloads() -> Iterator[tuple[str, dict[str, pa.Array]]]:
     yield "13 floats and 27 id slots", {"y": ids(10_000, 3), "x": floats(10_000, 13), **criteo}
     yield "128 floats and a label", {"x": floats(4000, 128), "y": ids(4000, 10)}
     yield "1 to 40 64-bit ids", {"ids": lists(20_000, 40, 2**64), "y": ids(20_000, 3)}
+    yield "200 slots of 1 to 3 ids", {f"c{i}": lists(2000, 3, 10**9) for i in range(200)}
+    yield "3 floats and a label", {"x": floats(50_000, 3), "y": ids(50_000, 10)}
 
 
 def slot_results(path: Path) -> Iterator[Result]:
-    for number, (name, slots) in enumerate(slot_workloads()):
+    for name, slots in slot_workloads():
         rows = columns.batch_of(slots)
         samples = [
             [(slot, v if isinstance(v, list) else [v]) for slot, v in row.items()]
@@ -104,14 +125,15 @@ def slot_results(path: Path) -> Iterator[Result]:
                 partial(split_counts, path, [*types.values()]),
             ),
             ("paddlerec", join_pairs, "Python loop", None, partial(split_pairs, path, types)),
-        )[: 1 if number else 2]:
-            ours = partial(write, format_, rows)
-            yield compare(
-                f"write {format_}: {name}", ours, {peer: partial(writer, samples)}, target
-            )
+        ):
+            ours, writers = partial(write, format_, rows), {peer: partial(writer, samples)}
+            listed = partial(write_lists, format_, rows.schema, [*rows.to_pydict().values()])
+            yield race(f"write {format_} from Arrow: {name}", ours, writers, target)
+            yield race(f"write {format_} from lists: {name}", listed, writers)
             path.write_bytes(ours().getvalue())
-            reading = partial(read, format_, path, slots=stated)
-            yield compare(f"read {format_}: {name}", reading, {"Python loop": reader})
+            for result, way in ("Arrow", read), ("lists", read_lists):
+                reading = partial(way, format_, path, slots=stated)
+                yield race(f"read {format_} to {result}: {name}", reading, {"Python loop": reader})
 
 
 def libsvm_results(path: Path) -> Iterator[Result]:

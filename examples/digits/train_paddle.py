@@ -6,21 +6,21 @@ from pathlib import Path
 import paddle
 
 import tensorfmt
-from tensorfmt.flows import build_dataset
 from tensorfmt.loaders.paddle import Batches
 
 
 def main(spec):
-    built = build_dataset(spec)
+    built = tensorfmt.build(spec)
     train, test = (tensorfmt.open_dataset(built.output, split) for split in ("train", "test"))
 
     paddle.seed(0)
     nn = paddle.nn
     model = nn.Sequential(nn.Flatten(), nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
     optimizer = paddle.optimizer.Adam(0.01, parameters=model.parameters())
+    loader = Batches(train, 64, seed=1).load(num_workers=0)
     for epoch in range(10):
-        batches = Batches(train, 64, seed=1, epoch=epoch)
-        for batch in paddle.io.DataLoader(batches, batch_size=None, num_workers=2):
+        loader.set_epoch(epoch)
+        for batch in loader:
             nn.functional.cross_entropy(model(batch["image"]), batch["label"]).backward()
             optimizer.step()
             optimizer.clear_grad()

@@ -209,7 +209,11 @@ def test_bfloat16_bools_and_empty_lists(project, framework):
     assert last_line("-c", OPENING + ODD_TYPES, framework, project.out) == "[1.5, -2.0]" * 3
 
 
-def test_the_example_learns_real_digits(project, shared):
-    spec = (DIGITS / "dataset.toml").read_text().replace("data/", f"{shared}/samples/")
-    report = last_line(DIGITS / "train_paddle.py", project.write("dataset.toml", spec))
+@pytest.mark.parametrize(
+    ("script", "spec"),
+    [("train_paddle.py", "dataset.toml"), ("train_queue_dataset.py", "multislot.toml")],
+)
+def test_the_examples_learn_real_digits(project, shared, script, spec):
+    spec = (DIGITS / spec).read_text().replace('"data/', f'"{shared}/samples/')
+    report = last_line(DIGITS / script, project.write("dataset.toml", spec))
     assert float(report.removeprefix("held-out accuracy ")) > 0.9
