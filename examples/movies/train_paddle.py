@@ -46,7 +46,7 @@ def main(spec):
     # A server gives the raw columns. The dataset holds the lookups and the expressions.
     encode = tensorfmt.open_transforms(built.output, ["group", "genres"])
     chance = paddle.nn.functional.sigmoid(model(encode([{"user": 1, "movie": 2}])))
-    print(f"user 1 likes film 2 with probability {float(chance):.2f}")
+    print(f"user 1 likes film 2 with probability {chance.item():.2f}")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,7 @@ must keep their meaning.
 """
 
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -17,13 +15,15 @@ from tensorfmt.digests import strict_json
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.pipeline.inputs import InputFile
 from tensorfmt.pipeline.inventory import Inventory
+from tensorfmt.pipeline.known_files import KnownFile, known_files, old_root
 from tensorfmt.pipeline.samples import text_in_path
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.keys import key_text, text_array
 from tensorfmt.spec.recipe import Recipe, SplitKey, source_columns
 from tensorfmt.spec.row_plan import FILE, RANDOM, ROW
 from tensorfmt.spec.transforms.ids import Hash
-from tensorfmt.versions.manifest import InputEntry, Manifest, Version
+from tensorfmt.spec.transforms.vocabulary import Vocab
+from tensorfmt.versions.manifest import Manifest, Version
 
 _MOVES = "rows would move to another split"
 
@@ -33,20 +33,14 @@ class _Change(NamedTuple):
     lines: Sequence[str]  # that undo it: a table's heading and its keys, or a comment
 
 
-class _Known(NamedTuple):
-    """A file that the current version was built from."""
-
-    entry: InputFile
-    old_name: str
-    is_unchanged: bool
-
-
 def require_continuity(inventory: Inventory, recipe: Recipe, current: Version) -> None:
     old, spec = current.manifest, strict_json(recipe.spec.resolved())
-    changes = list(_other_ids(recipe, spec, old))
-    if recipe.spec.split and spec["split"] == old.spec.get("split"):
-        known = [_known_files(inventory, old, number) for number in range(len(recipe.sources))]
-        changes += [*_other_names(recipe, known), *_other_row_numbers(recipe, spec, old, known[0])]
+    known = [known_files(inventory, old, number) for number in range(len(recipe.sources))]
+    same_split = bool(recipe.spec.split) and spec["split"] == old.spec.get("split")
+    hashed = _with_lasting_ids(recipe, spec, old)
+    changes = [*_other_ids(recipe, spec, old), *_other_names(recipe, known, same_split, hashed)]
+    if same_split:
+        changes += _other_row_numbers(recipe, spec, old, known[0])
         changes += _other_keys(recipe, old, known)
     if changes:
         lines = "\n\n".join("\n".join(change.lines) for change in changes)
@@ -59,79 +53,63 @@ def require_continuity(inventory: Inventory, recipe: Recipe, current: Version) -
         )
 
 
-def _known_files(inventory: Inventory, old: Manifest, source: int) -> list[_Known]:
-    """Found by their place, or by their content if they have moved."""
-    if source >= len(old.spec["source"]):
-        return []
-    folder, patterns = inventory.loaded.folder, old.spec["source"][source]["paths"]
-    before = {storage.normalize(e.path, folder): e for e in old.inputs if e.source == source}
-    now = inventory.sources[source]
-    copies = Counter([*(e.digest for e in before.values()), *(entry.digest for entry in now)])
-    gone = before.keys() - {entry.file.url for entry in now}
-    moved = {before[url].digest: before[url] for url in gone if copies[before[url].digest] == 2}
-    known = []
-    for entry in now:
-        # In a window, a new day is no old one, whatever it holds.
-        if then := before.get(entry.file.url) or (not entry.period and moved.get(entry.digest)):
-            same = then.digest == entry.digest if then.digest else then.bytes == entry.file.size
-            known.append(_Known(entry, then.name or _name_in_0_2(then, patterns), same))
-    return known
+def _with_lasting_ids(recipe: Recipe, spec: Mapping[str, Any], old: Manifest) -> list[FieldPlan]:
+    """The fields that the user has not changed, and whose ids are not fitted anew anyway."""
+    kinds = (Hash, Vocab) if recipe.spec.carries or recipe.spec.frozen else (Hash,)
+    return [
+        plan
+        for plan in recipe.fields
+        if any(isinstance(step, kinds) for step in plan.steps)
+        and spec["fields"].get(plan.name) == old.spec.get("fields", {}).get(plan.name)
+    ]
 
 
-def _name_in_0_2(entry: InputEntry, patterns: Sequence[str]) -> str:
-    """Release 0.2.0 named a file below the fixed prefix of the first pattern that matched it."""
-    for pattern in patterns:
-        if pattern == entry.path:
-            break
-        prefix = storage.fixed_prefix(pattern)
-        glob = pattern[len(prefix) :].replace("**/", "*").replace("[^", "[!")
-        name = entry.path.removeprefix(prefix)
-        as_deep = "**" in pattern or name.count("/") == glob.count("/")
-        is_folder = not glob or glob.endswith("/")
-        if entry.path.startswith(prefix) and (is_folder or (as_deep and fnmatchcase(name, glob))):
-            return name
-    return entry.path.rpartition("/")[2]
+def _other_names(
+    recipe: Recipe,
+    known: Sequence[Sequence[KnownFile]],
+    same_split: bool,
+    hashed: Sequence[FieldPlan],
+) -> Iterator[_Change]:
+    keys = [key.plan for key in recipe.split_keys]
 
+    def effect(source: int, file: KnownFile) -> str | None:
+        if file.entry.name == file.old_name:
+            return None
+        by_place = source == 0 and _follows(recipe, FILE, RANDOM)
+        if same_split and (by_place or any(_sees_name(recipe, p, source, file) for p in keys)):
+            return _MOVES
+        changed = (plan.name for plan in hashed if _sees_name(recipe, plan, source, file))
+        return next((f"the field {name!r} would get other ids" for name in changed), None)
 
-def _other_names(recipe: Recipe, known: Sequence[Sequence[_Known]]) -> Iterator[_Change]:
     for source, files in enumerate(known):
-        renamed = [file for file in files if _name_moves_rows(recipe, source, file)]
+        renamed = [file for file in files if effect(source, file)]
         if not renamed:
             continue
         entry, old_name, _ = renamed[0]
-        cause = f"{_MOVES}, since {entry.path} would be named {entry.name!r}, not {old_name!r}"
-        roots = {_root_for(file) for file in files} - {None}
+        cause = f"since {entry.path} would be named {entry.name!r}, not {old_name!r}"
+        cause = f"{effect(source, renamed[0])}, {cause}"
+        roots = {old_root(file) for file in files} - {None}
         lines = []
-        if any(map(_root_for, renamed)):
+        if any(map(old_root, renamed)):
             root = sorted(map(str, roots))
             lines += [f"[[source]]  # number {source + 1}", _toml_line("root", _one_or_more(root))]
         lines += [
             f"# Rename {file.entry.path} back to {file.old_name}"
             for file in renamed
-            if not _root_for(file)
+            if not old_root(file)
         ][:5]
         yield _Change(cause, lines)
 
 
-def _root_for(file: _Known) -> str | None:
-    """The folder below which a file has its old name."""
-    if not f"/{file.entry.path}".endswith(f"/{file.old_name}"):
-        return None
-    root = file.entry.path.removesuffix(file.old_name)
-    return (root[:-1] or root or ".").replace("{", "{{").replace("}", "}}")
-
-
-def _name_moves_rows(recipe: Recipe, source: int, file: _Known) -> bool:
-    if file.entry.name == file.old_name:
+def _sees_name(recipe: Recipe, plan: FieldPlan, source: int, file: KnownFile) -> bool:
+    """Whether the file's new name gives this field other values."""
+    if plan.added and recipe.rows:
+        return source == 0 and FILE in recipe.rows.needed_for(plan.names or ())
+    if plan.columns or plan.source != source:
         return False
-    if source == 0 and _follows(recipe, FILE, RANDOM):
-        return True
-    from_path = [
-        k.plan for k in recipe.split_keys if k.plan.source == source and not k.plan.columns
-    ]
     try:
         before = file.entry._replace(name=file.old_name)
-        return any(text_in_path(p, before) != text_in_path(p, file.entry) for p in from_path)
+        return text_in_path(plan, before) != text_in_path(plan, file.entry)
     except DataError:  # the pattern has changed, or reading will say that it does not match
         return False
 
@@ -145,7 +123,7 @@ def _follows(recipe: Recipe, *built_in: str) -> bool:
 
 
 def _other_row_numbers(
-    recipe: Recipe, spec: Mapping[str, Any], old: Manifest, known: Sequence[_Known]
+    recipe: Recipe, spec: Mapping[str, Any], old: Manifest, known: Sequence[KnownFile]
 ) -> Iterator[_Change]:
     then, now = old.spec["source"][0], spec["source"][0]
     keys = [key for key in ("header", "skip") if key in then and key in now]
@@ -156,7 +134,7 @@ def _other_row_numbers(
 
 
 def _other_keys(
-    recipe: Recipe, old: Manifest, known: Sequence[Sequence[_Known]]
+    recipe: Recipe, old: Manifest, known: Sequence[Sequence[KnownFile]]
 ) -> Iterator[_Change]:
     split, keys = recipe.spec.split, recipe.split_keys
     if not (split and keys and any(known)):
@@ -194,7 +172,7 @@ def _key_in_0_2(recipe: Recipe, old: Manifest) -> str:
     return plans[0].column_names(names)[0] if plans and by not in names else str(by)
 
 
-def _other_spelling(recipe: Recipe, key: SplitKey, known: Sequence[_Known]) -> str | None:
+def _other_spelling(recipe: Recipe, key: SplitKey, known: Sequence[KnownFile]) -> str | None:
     """An example of a key that differs as text and as a number. It reads the column to find one."""
     if key.plan.added:
         return "" if known else None

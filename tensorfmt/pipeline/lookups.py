@@ -17,6 +17,7 @@ from tensorfmt.pipeline.job import BuildJob
 from tensorfmt.pipeline.source_rows import Origin, SourceRows, join
 from tensorfmt.spec.lookups import LookupFiles, LookupPlan, LookupTable, entry_name
 from tensorfmt.spec.recipe import Recipe
+from tensorfmt.versions.fitted import to_bytes
 from tensorfmt.versions.manifest import Entry
 
 LOOKED_UP = "looked up"  # among a unit's counts, beside each lookup's matches under its entry name
@@ -109,10 +110,7 @@ def store_lookups(job: BuildJob) -> dict[str, Entry]:
     """For the manifest's ``fitted``: the keys and the used columns, which serving needs."""
     entries = {}
     for number, table in tables_of(job.recipe).items():
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_file(sink, table.rows.schema) as writer:
-            writer.write_batch(table.rows)
         part = 2 * len(job.recipe.fitted_steps) + number  # after the states and their counts
-        stored = job.store("fitted", "", part, len(table.rows), memoryview(sink.getvalue()))
+        stored = job.store("fitted", "", part, len(table.rows), to_bytes(pa.table(table.rows)))
         entries[entry_name(number)] = stored.entry
     return entries

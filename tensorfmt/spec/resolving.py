@@ -41,8 +41,8 @@ def resolve(spec: Spec, files: Files, code: UserCode, lookup_files: Files = ()) 
     sources, types = [], dict[str, pa.DataType]()
     for number, (opener, reader) in enumerate(zip(openers, readers, strict=True)):
         own = [plan for plan in read if plan.source == number and plan.columns and not plan.added]
-        if not own and number == 0 and rows:  # it still has to tell how many rows there are
-            own = [resolver.raw_plan(0, 0)]
+        if not own and any(plan.source == number for plan in read):
+            own = [resolver.raw_plan(number, 0)]  # it still has to tell how many rows there are
         if not own:
             place, remedy = f"source[{number + 1}]", "Add a field for it, or remove it"
             raise UsageError("no field reads this source", place=place, remedy=remedy)

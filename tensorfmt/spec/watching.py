@@ -43,7 +43,9 @@ def _system_folders() -> tuple[str, ...]:
     python = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
     python += [*site.getsitepackages(), site.getusersitepackages()]
     ours = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    return tuple(os.path.join(folder, "") for folder in (*python, ours, "/proc", "/sys"))
+    return tuple(
+        os.path.join(folder, "") for folder in (*python, ours, "/proc", "/sys", "/run", "/var/run")
+    )
 
 
 def _is_setting(path: str) -> bool:

@@ -152,6 +152,18 @@ def test_a_moved_column_stops_and_salt_keeps_its_ids(project, columns):
     assert project.samples() == {name: ids[:1] + ids for name, ids in before.items()}
 
 
+@pytest.mark.parametrize("cells", ["from_path = '^([^/]+)'", 'columns = "_file"'])
+def test_a_hashed_path_keeps_its_ids_when_paths_widen(project, cells):
+    table(project, "data/shop/a.csv", 0)
+    field = f"[fields.shop]\n{cells}\ntransform = [{{ hash = 1000 }}]\n"
+    project.build(source("data/**/*.csv") + field)
+    before = project.samples()
+    message, keys = refuse(project, source("**/*.csv") + field)
+    assert "the field 'shop' would get other ids" in message
+    follow(project, keys)
+    assert project.samples() == before
+
+
 def test_a_key_chosen_by_position_stops_when_it_means_another_column(project):
     table(project, "b.csv", 0)
     project.build(NAMED_TABLE + N + RATIOS + "by = 1")

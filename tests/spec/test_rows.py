@@ -1,8 +1,10 @@
 """Lookups, derived columns, the filter and a split by column."""
 
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -358,6 +360,21 @@ def f(batch):
             summary = build_dataset.with_options(task_runner=runner)(log.spec)
             assert log.samples()["sum"] == [24 * factor, 31 * factor, 22 * factor]
     assert log.build(output=log.folder / "here").content_digest == summary.content_digest
+
+
+def test_the_manuals_example_runs(project, monkeypatch):
+    page = (Path(__file__).resolve().parents[2] / "docs/rows.md").read_text()
+    spec, serving = (
+        re.search(f"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("toml", "python")
+    )
+    project.write("dataset.toml", spec)
+    project.write("ratings.csv", "user,movie,rating,ts\n7,1,5,978299999\n7,2,4,978300760\n")
+    project.write("users.csv", "user,gender,age\n7,F,25\n")
+    project.build()
+    assert project.samples("test") == {"cross": [2], "hour": [22], "rating": [4]}
+    monkeypatch.chdir(project.folder)
+    exec(serving.replace("\nencode(", "\nserved = encode("), names := {"tensorfmt": tensorfmt})
+    assert names["served"] == {"cross": [2], "hour": [22]}
 
 
 def test_only_a_spec_with_expressions_imports_duckdb(log):
