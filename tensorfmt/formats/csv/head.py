@@ -78,7 +78,7 @@ class Head:
         self.hidden = int(has_row_names and not isinstance(options.row_names, str))
         self.width = cells - self.hidden
         self.punctuation = lines.punctuation._replace(width=max(cells, 1))
-        self.advisor = self.advisor._replace(width=len(self._cells) + self._is_short)
+        self.advisor = Advisor(options, self._delimiter, first.text, first.line, cells)
         if options.names and cells and len(options.names) != cells - has_row_names:
             cause = f"{excerpt(first.text.strip())} has {cells:,} cells"
             cause += f", but `names` has {len(options.names):,}"
@@ -102,11 +102,12 @@ class Head:
             remedy = f"Set `skip = {row.line}` and {setting(stated[1].decode())}"
             raise self._error(f"{excerpt(row.text.strip())} is a note for spreadsheets", remedy)
         unsplit = isinstance(row.cells, int) or len(row.cells) == 1
-        other = None if self._options.delimiter else self.advisor.other_delimiter
+        doubtful = not self._options.delimiter and (unsplit or _COMMA_NUMBERS.fullmatch(row.text))
+        other = self.advisor.other_delimiter if doubtful else None
         # One column of text may well hold "::" or a list of numbers, such as "3 7 9".
         if other in ("::", WHITESPACE_NAME) and not self._options.header:
             other = None
-        if other and (unsplit or _COMMA_NUMBERS.fullmatch(row.text)):
+        if other:
             raise self._error(
                 f"the cells seem to be separated by {other!r}, not {self._delimiter!r}",
                 f"Set {setting(other)}, or {setting(self._delimiter)} if that is right",

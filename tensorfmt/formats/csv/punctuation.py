@@ -8,6 +8,7 @@ import numpy as np
 from tensorfmt import limits
 from tensorfmt.columns import Array
 from tensorfmt.formats.text import scan
+from tensorfmt.formats.text.scan import byte_at
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_inline
 
@@ -80,7 +81,7 @@ def _starts_with(text: Array, at: int, word: Array) -> bool:
 
 @bare_inline
 def at_delimiter(text: Array, at: int, rules: Rules) -> bool:
-    return text[at] == rules.first and (
+    return byte_at(text, at) == rules.first and (
         len(rules.delimiter) == 1 or _starts_with(text, at, rules.delimiter)
     )
 
@@ -98,23 +99,27 @@ def is_whitespace(byte: int) -> bool:
 
 @bare_inline
 def skip_blanks(text: Array, at: int, rules: Rules) -> int:
+    if byte_at(text, at) > SPACE:  # nearly always
+        return at
     if rules.first < 0:
-        while is_whitespace(text[at]) and text[at] != LF:
+        while is_whitespace(byte_at(text, at)) and byte_at(text, at) != LF:
             at += 1
     else:
-        while (text[at] == SPACE or text[at] == TAB) and not at_delimiter(text, at, rules):
+        while (byte_at(text, at) == SPACE or byte_at(text, at) == TAB) and not at_delimiter(
+            text, at, rules
+        ):
             at += 1
     return at
 
 
 @bare_inline
 def skip_return(text: Array, at: int) -> int:
-    return at + 1 if text[at] == CR and text[at + 1] == LF else at
+    return at + 1 if byte_at(text, at) == CR and text[at + 1] == LF else at
 
 
 @bare_inline
 def end_of_line(text: Array, at: int) -> int:
-    while text[at] != LF:
+    while byte_at(text, at) != LF:
         at += 1
     return at
 

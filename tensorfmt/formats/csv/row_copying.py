@@ -15,6 +15,7 @@ from tensorfmt.formats.csv.punctuation import (
     skip_blanks,
     skip_return,
 )
+from tensorfmt.formats.text.scan import byte_at
 from tensorfmt.kernels.intrinsics import LANES, Int, equal_bits, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 from tensorfmt.kernels.runs import copy_bytes
@@ -37,7 +38,12 @@ def _find_stop(text: Array, at: int, one: int, other: int) -> int:
             found: int = at + trailing_zeros(stops)
             return found
         at += LANES
-    while not (text[at] == one or text[at] == other or text[at] == LF or text[at] == CR):
+    while not (
+        byte_at(text, at) == one
+        or byte_at(text, at) == other
+        or byte_at(text, at) == LF
+        or byte_at(text, at) == CR
+    ):
         at += 1
     return at
 
@@ -47,8 +53,8 @@ def _looks_like_number(text: Array, start: int, end: int) -> bool:
     start += text[start] == _PLUS or text[start] == _MINUS
     name, plain = Int(0), _DIGIT_0 <= text[start] <= _DIGIT_9 or text[start] == _POINT
     for at in range(start, end):
-        name = name << 8 | Int(text[at] | _LOWER_CASE)
-        plain &= _IN_NUMBERS[text[at]]
+        name = name << 8 | Int(byte_at(text, at) | _LOWER_CASE)
+        plain &= _IN_NUMBERS[byte_at(text, at)]
     return plain or (end - start <= 8 and (name == _NAN) | (name == _INF) | (name == _INFINITY))
 
 
@@ -56,7 +62,7 @@ def _looks_like_number(text: Array, start: int, end: int) -> bool:
 def _end_of_word(text: Array, start: int, rules: Rules) -> int:
     """Where an unquoted cell ends between whitespace. `2#note` has a comment, but `C#` has not."""
     at, may_be_number = start, True
-    while not is_whitespace(text[at]) and text[at] != rules.quote:
+    while not is_whitespace(byte_at(text, at)) and byte_at(text, at) != rules.quote:
         if may_be_number and at_comment(text, at, rules):
             if _looks_like_number(text, start, at):
                 break
@@ -70,7 +76,11 @@ def _end_of_cell(text: Array, at: int, rules: Rules) -> int:
     """Where an unquoted cell ends between delimiters."""
     while True:
         at = _find_stop(text, at, LF if rules.quote < 0 else rules.quote, rules.first)
-        if len(rules.delimiter) == 1 or text[at] != rules.first or at_delimiter(text, at, rules):
+        if (
+            len(rules.delimiter) == 1
+            or byte_at(text, at) != rules.first
+            or at_delimiter(text, at, rules)
+        ):
             return at
         at += 1
 
@@ -85,11 +95,11 @@ def _copy_quoted(
         stop = _find_stop(text, at, quote, quote)
         size = copy_bytes(text, at, stop, out, size)
         at = stop
-        if text[at] == quote:
-            if text[at + 1] != quote:
+        if byte_at(text, at) == quote:
+            if byte_at(text, at + 1) != quote:
                 return at, size, breaks
             at += 1
-        elif text[at] == LF:
+        elif byte_at(text, at) == LF:
             if at >= last:
                 return at, size, breaks
             breaks += 1
@@ -111,12 +121,12 @@ def _copy_row(
     start, last, spaced = at, min(at + rules.reach, len(text) - 1), rules.first < 0
     while True:
         opening, inner_breaks = skip_blanks(text, at, rules), 0
-        if text[opening] == rules.quote:
+        if byte_at(text, opening) == rules.quote:
             at, size, inner_breaks = _copy_quoted(
                 text, raw, opening + 1, last, rules.quote, out, size
             )
             breaks += inner_breaks
-            if text[at] == LF:
+            if byte_at(text, at) == LF:
                 return at, breaks, _UNFINISHED if at < start + rules.reach else OPEN_QUOTE, closed
             end = at + 1
             at = skip_blanks(text, end, rules)
@@ -130,11 +140,11 @@ def _copy_row(
             at = end
         cells += 1
         if cells <= rules.width:
-            bounds[slot + cells] = size
+            bounds[np.uint64(slot + cells)] = size
             size += 1
         if spaced:
             at = end_of_line(text, at) if at_comment(text, at, rules) else at
-            if at == end or text[at] == LF:
+            if at == end or byte_at(text, at) == LF:
                 break
         elif at_delimiter(text, at, rules):
             at += len(rules.delimiter)
@@ -142,8 +152,8 @@ def _copy_row(
             break
         closed = end if inner_breaks else closed
     at = skip_return(text, at)
-    if text[at] != LF:
-        return at, breaks, LONE_CR if text[at] == CR else STRAY_QUOTE, closed
+    if byte_at(text, at) != LF:
+        return at, breaks, LONE_CR if byte_at(text, at) == CR else STRAY_QUOTE, closed
     return at, breaks, 0 if cells == rules.width else cells, end if inner_breaks else closed
 
 

@@ -112,7 +112,7 @@ def cells_of(row: bytes, punctuation: Punctuation) -> list[bytes] | int:
     """The cells of one row, however many they are, or its problem. A comment has none."""
     row = row.removesuffix(b"\n").removesuffix(b"\r")
     delimiter, quote, comment, *_ = punctuation
-    if delimiter and not any(special and special in row for special in (quote, comment)):
+    if delimiter and not (quote and quote in row) and not (comment and comment in row):
         return LONE_CR if CR in row else row.split(delimiter)
     raw = np.frombuffer(row + b"\n", np.uint8)
     text = punctuation.with_lf(raw)

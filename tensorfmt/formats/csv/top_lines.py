@@ -1,6 +1,5 @@
 """Reads the lines at the top of a table one by one, and finds out how they end."""
 
-import io
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
@@ -14,15 +13,30 @@ from tensorfmt.formats.csv.punctuation import Punctuation
 _SAMPLE_LINES, _SAMPLE_BYTES = 100, 64 << 10
 
 
+def _pieces(stream: BinaryIO) -> Iterator[bytes]:
+    """The text, cut after each LF and each lone CR."""
+    held: list[bytes] = []
+    size = 0
+    while size <= limits.MAX_LINE_BYTES and (chunk := stream.readline(_SAMPLE_BYTES)):
+        held.append(chunk)
+        size += len(chunk)
+        if chunk.endswith(b"\n"):
+            yield from b"".join(held).splitlines(keepends=True)
+            held, size = [], 0
+        elif b"\r" in chunk:  # the last piece may go on, be it only with an LF
+            *whole, last = b"".join(held).splitlines(keepends=True)
+            yield from whole
+            held, size = [last], len(last)
+    yield from b"".join(held).splitlines(keepends=True)
+
+
 class TopLines:
     """An iterator of lines, each with its ending."""
 
     def __init__(self, stream: BinaryIO, punctuation: Punctuation, url: str) -> None:
         self._url = url
         self.count = self.offset = 0  # the lines and the bytes given so far
-        # Latin-1 passes every byte through, and the wrapper cuts at CR, LF and CRLF alike.
-        wrapper = io.TextIOWrapper(stream, "latin-1", newline="")
-        pieces = iter(lambda: wrapper.readline(limits.MAX_LINE_BYTES + 1).encode("latin-1"), b"")
+        pieces = _pieces(stream)
         sample = [next(pieces, b"")]
         self._refuse_other_than_text(sample[0], punctuation)
         if sample[0].endswith(b"\r"):
@@ -32,8 +46,9 @@ class TopLines:
                     break
         # NumPy takes any mixture of endings between whitespace. Elsewhere, a CR among lines that
         # end in LF is more likely a stray one, and cutting there would make up rows.
-        by_cr = not punctuation.delimiter or _end_in_cr(b"".join(sample), punctuation.quote)
-        self.punctuation = punctuation._replace(cr_ends_lines=by_cr)
+        if not punctuation.delimiter or _end_in_cr(b"".join(sample), punctuation.quote):
+            punctuation = punctuation._replace(cr_ends_lines=True)
+        self.punctuation = punctuation
         self._pieces: Iterator[bytes] = chain(sample, pieces)
 
     def _error(self, cause: str, remedy: str) -> DataError:
@@ -53,13 +68,13 @@ class TopLines:
         return self
 
     def __next__(self) -> bytes:
-        line = bytearray()
+        line, endings = bytearray(), (b"\n", b"\r") if self.punctuation.cr_ends_lines else b"\n"
         for piece in self._pieces:
             line += piece
             if len(line) > limits.MAX_LINE_BYTES:
                 cause = f"a line is longer than {limits.MAX_LINE_BYTES:,} bytes"
                 raise self._error(cause, "Check the format and the line endings")
-            if self.punctuation.cr_ends_lines or not piece.endswith(b"\r"):
+            if piece.endswith(endings):
                 break
         self.offset += len(line)
         if not (line := line if self.count else line.removeprefix(BOM_UTF8)):

@@ -8,6 +8,7 @@ import numpy as np
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.cell import non_digits
 from tensorfmt.formats.text.escapes import read_escape
+from tensorfmt.formats.text.scan import byte_at
 from tensorfmt.kernels.intrinsics import (
     LANES,
     Int,
@@ -41,11 +42,6 @@ _ZEROS = np.uint64(int.from_bytes(b"0" * 8))
 _TRUE, _FALSE, _NULL, _NAN, _INFINITY = (
     int.from_bytes(word) for word in (b"true", b"false", b"null", b"NaN", b"Infinity")
 )
-
-
-@bare_inline
-def byte_at(text: Array, at: int) -> int:
-    return Int(text[np.uint64(at)])
 
 
 @bare_inline

@@ -12,11 +12,11 @@ from tensorfmt.formats.jsonl.scalars import (
     NULL,
     OBJECT,
     QUOTE,
-    byte_at,
     read_number_or_word,
     read_string,
 )
 from tensorfmt.formats.text.escapes import unescape
+from tensorfmt.formats.text.scan import byte_at
 from tensorfmt.kernels.intrinsics import Int, load_word
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 

@@ -16,6 +16,7 @@ from tensorfmt.formats.text.encodings import (
     TENS,
     Encoding,
 )
+from tensorfmt.formats.text.scan import byte_at
 from tensorfmt.kernels.intrinsics import (
     Int,
     leading_zeros,
@@ -59,11 +60,6 @@ def is_exponent_letter(byte: int) -> bool:
 
 
 @bare_inline
-def _byte(text: Array, at: int) -> int:
-    return Int(text[Word(at)])
-
-
-@bare_inline
 def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Word]:
     """Append the digits from ``at`` on to ``digits``, which may overflow. Also gives their end."""
     while at + 8 <= len(text):
@@ -74,8 +70,8 @@ def _read_digits(text: Array, at: int, end: int, digits: Word) -> tuple[int, Wor
         if count < 8:
             return at + count, digits
         at += 8
-    while at < end and 0 <= _byte(text, at) - _DIGIT_0 <= 9:
-        digits = digits * _TEN + Word(_byte(text, at) - _DIGIT_0)
+    while at < end and 0 <= byte_at(text, at) - _DIGIT_0 <= 9:
+        digits = digits * _TEN + Word(byte_at(text, at) - _DIGIT_0)
         at += 1
     return at, digits
 
@@ -85,7 +81,7 @@ def _leading_digits(text: Array, start: int, end: int) -> tuple[Word, int, bool]
     """The first digits that fit 64 bits, how many are dropped, and whether any of them is not 0."""
     digits, dropped, inexact = _ZERO, 0, False
     for at in range(start, end):
-        digit = _byte(text, at) - _DIGIT_0
+        digit = byte_at(text, at) - _DIGIT_0
         if digit < 0:  # the point
             continue
         if dropped == 0 and digits <= (_ALL - Word(digit)) // _TEN:
@@ -166,7 +162,7 @@ def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> t
     """Read ``nan``, ``inf``, ``infinity``, ``true`` or ``false``."""
     name = _ZERO
     for letter in range(at, end if end - at <= 8 else at):
-        name = name << 8 | Word(_byte(text, letter) | _LOWER_CASE)
+        name = name << 8 | Word(byte_at(text, letter) | _LOWER_CASE)
     if name == _NAN:
         return Word(to.nan), GOOD if to.nan else UNFIT
     if (name == _INF) | (name == _INFINITY):
@@ -178,13 +174,13 @@ def _parse_name(text: Array, at: int, end: int, signed: bool, to: Encoding) -> t
 @bare_inline
 def _read_exponent(text: Array, at: int, end: int) -> tuple[int, bool]:
     """Read the rest of a cell as an exponent, such as ``e-5``. Also gives whether it is one."""
-    if end - at < 2 or not is_exponent_letter(_byte(text, at)):
+    if end - at < 2 or not is_exponent_letter(byte_at(text, at)):
         return 0, False
-    sign = _byte(text, at + 1)
+    sign = byte_at(text, at + 1)
     at += 1 + ((sign == _MINUS) | (sign == _PLUS))
     exponent, valid = 0, at < end
     while at < end:
-        digit = _byte(text, at) - _DIGIT_0
+        digit = byte_at(text, at) - _DIGIT_0
         valid &= (digit >= 0) & (digit <= 9)
         exponent = min(10 * exponent + (digit & 15), 10 * MAX_NUMBER_BYTES)
         at += 1
@@ -197,14 +193,14 @@ def _parse_magnitude(
 ) -> tuple[Word, int]:
     at, digits = start, _ZERO
     if (
-        start + 1 < end and _byte(text, start + 1) == _POINT
+        start + 1 < end and byte_at(text, start + 1) == _POINT
     ):  # a shortcut for d.ddd, as most floats are
-        digits = Word(_byte(text, start) - _DIGIT_0)
+        digits = Word(byte_at(text, start) - _DIGIT_0)
         at += Int(digits < _TEN)
     else:
         at, digits = _read_digits(text, at, end, digits)
     count, exponent, inexact = at - start, 0, False
-    if at < end and _byte(text, at) == _POINT:
+    if at < end and byte_at(text, at) == _POINT:
         point = at + 1
         at, digits = _read_digits(text, point, end, digits)
         exponent = point - at
@@ -217,7 +213,7 @@ def _parse_magnitude(
     if at < end:
         stated, valid = _read_exponent(text, at, end)
         if not valid:
-            hexadecimal = to.kind == FLOAT and _byte(text, at) | _LOWER_CASE == _X
+            hexadecimal = to.kind == FLOAT and byte_at(text, at) | _LOWER_CASE == _X
             return _ZERO, UNSURE if hexadecimal else MALFORMED
         exponent += stated
     return to_magnitude(digits, exponent, inexact, sign, to)
@@ -233,12 +229,12 @@ def parse_any(text: Array, start: int, end: int, to: Encoding) -> tuple[Word, in
     """The bits and the status of the cell ``text[start:end]``."""
     if not 0 <= start <= end <= len(text):
         return _ZERO, MALFORMED
-    while start < end and is_blank(_byte(text, start)):
+    while start < end and is_blank(byte_at(text, start)):
         start += 1
-    while start < end and is_blank(_byte(text, end - 1)):
+    while start < end and is_blank(byte_at(text, end - 1)):
         end -= 1
     if start == end or end - start > MAX_NUMBER_BYTES:
         return _ZERO, EMPTY if start == end else MALFORMED
-    sign = Int(_byte(text, start) == _PLUS) - Int(_byte(text, start) == _MINUS)
+    sign = Int(byte_at(text, start) == _PLUS) - Int(byte_at(text, start) == _MINUS)
     bits, status = _parse_magnitude(text, start + (sign & 1), end, sign, to)
     return with_sign(bits, sign, to) if status == GOOD else _ZERO, status

@@ -105,6 +105,12 @@ def count(text: Array, first: int, second: int) -> tuple[int, int]:
 
 
 @bare_inline
+def byte_at(text: Array, at: int) -> int:
+    """``text[at]`` without Numba's test for a negative index."""
+    return Int(text[np.uint64(at)])
+
+
+@bare_inline
 def byte_bits(text: Array, at: int, byte: int) -> np.uint64:
     """``equal_bits`` that may look past the end of the text."""
     bits = np.uint64(0)
