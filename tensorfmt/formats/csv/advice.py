@@ -48,7 +48,7 @@ class Advisor(NamedTuple):
         return max(others, key=lambda other: bare.count(other.encode()), default=None)
 
     def _on_comments(self, text: bytes) -> str | None:
-        found = re.match(rb"\s*([#%])(?!N/A)", text)
+        found = re.match(rb"\s*([#%])(?!N/A|[A-Z/0]+[!?])", text)  # not a spreadsheet's #DIV/0!
         if found and not self.options.comment:
             return f'Set `comment = "{found[1].decode()}"` if such lines are comments'
         return None
@@ -79,7 +79,7 @@ class Advisor(NamedTuple):
                 remedy += ", or `row_names = true` if each row starts with a name, as R writes it"
         return cause, remedy
 
-    def on_number(self, text: bytes, line: int) -> str | None:
+    def on_number(self, text: bytes, position: int, line: int) -> str | None:
         """A better remedy for a cell that is no number, where its look or place suggests one."""
         if re.fullmatch(rb"\s*[-+]?[\d.]*,[\d,.]+([eE][-+]?\d+)?\s*", text):
             return "Write numbers with a decimal point, and with no commas between digits"
@@ -87,7 +87,7 @@ class Advisor(NamedTuple):
             return "List it in `missing_values` if it marks a gap"
         if re.fullmatch(rb"\s*\[.*\]\s*", text, re.S):
             return 'Name the column in the option `lists`, or give its field `separator = ","`'
-        if comments := self._on_comments(text):
+        if position == 0 and (comments := self._on_comments(text)):
             return comments
         if _SPACED_NUMBERS.fullmatch(text) and self.width == 1:
             return f"Set {setting(WHITESPACE_NAME)} if blanks separate the cells"

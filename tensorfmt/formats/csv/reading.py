@@ -216,7 +216,7 @@ class CsvReader(Reader[CsvOptions]):
             if kind == "gap":
                 remedy = head.advisor.on_gap(position, int(lines[row])) or remedy
             elif kind == "number":
-                remedy = head.advisor.on_number(text, int(lines[row])) or remedy
+                remedy = head.advisor.on_number(text, position, int(lines[row])) or remedy
             name = head.names[position] or str(position)
             bad_rows.append(BadRow(row, name, text.decode(errors="replace"), cause, remedy))
         return sorted(bad_rows, key=lambda bad_row: bad_row.row)

@@ -81,13 +81,13 @@ def find_words(text: Array, width: int) -> tuple[Array, Array, Array, int] | Non
 
 @bare_inline
 def _whitespace_bits(text: Array, at: int) -> np.uint64:
+    bits = np.uint64(2**64 - 1)
     if at + LANES <= len(text):
-        bits: np.uint64 = at_most_bits(text, at, SPACE) ^ at_most_bits(text, at, 0x1B)
+        bits = at_most_bits(text, at, SPACE) ^ at_most_bits(text, at, 0x1B)
         bits |= at_most_bits(text, at, CR) ^ at_most_bits(text, at, TAB - 1)
-        return bits
-    bits = ~np.uint64(0)
-    for lane in range(len(text) - at):
-        bits ^= np.uint64(not is_whitespace(text[at + lane])) << np.uint64(lane)
+    else:
+        for lane in range(len(text) - at):
+            bits ^= np.uint64(not is_whitespace(text[at + lane])) << np.uint64(lane)
     return bits
 
 

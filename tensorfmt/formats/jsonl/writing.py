@@ -14,6 +14,8 @@ from tensorfmt.columns.nesting import nulls_of
 from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.arrow.normalizing import usual_column, usual_type
+from tensorfmt.formats.arrow.retyping import retyped
+from tensorfmt.formats.arrow.stand_ins import for_copying
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.casts import cast_column, has_text_form
 from tensorfmt.formats.text.numbers import strings_of
@@ -104,8 +106,8 @@ def _spelled(column: pa.Array, name: str) -> Text:
     """Each value as JSON."""
     type_, rows = column.type, len(column)
     layout = columns.fixed_layout(type_)
-    if pa.types.is_dictionary(type_):
-        return _spelled(column.dictionary_decode(), name)
+    if pa.types.is_dictionary(type_) or pa.types.is_run_end_encoded(type_):
+        return _spelled(retyped(column, for_copying(type_.value_type)), name)
     if pa.types.is_null(type_):
         return side_by_side([b"null"], rows)
     if isinstance(type_, pa.FixedShapeTensorType) and layout and not type_.permutation:
@@ -124,7 +126,8 @@ def _spelled(column: pa.Array, name: str) -> Text:
         text = _lists(_spelled(column.flatten(), name), starts_of(lengths))
     elif pa.types.is_struct(type_):
         _check_names(type_.names)
-        text = _objects(type_.names, [_spelled(member, name) for member in column.flatten()], rows)
+        members = map(column.field, range(type_.num_fields))  # `flatten` aborts on a union
+        text = _objects(type_.names, [_spelled(member, name) for member in members], rows)
     elif has_text_form(type_):
         return _spelled(cast_column(column, "string", name)[0], name)
     elif (usual := usual_type(type_)) != type_ and not column.type.num_fields:
@@ -143,7 +146,6 @@ def _lines(names: list[str], batch: pa.RecordBatch) -> Array:
 def write(target: Target, rows: Rows, options: Settings) -> None:
     names = rows.schema.names
     _check_names(names)
-    _lines(names, columns.no_rows(rows.schema))  # refuses a type before anything is written
     size = columns.step_bytes(len(names), BLOCK_BYTES // 4)
     batches = rebatched(rows.batches, size, copy=False)
     for lines in parallel.map_ahead(partial(_lines, names), batches, parallel.cores()):

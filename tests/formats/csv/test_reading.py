@@ -68,6 +68,7 @@ def test_ways_of_saving_give_the_same_rows(text, options):
         (CLEAN.replace(",", "::"), {}, 'Set `delimiter = "::"`'),
         (CLEAN.replace(",", "  "), {}, 'set `delimiter = "whitespace"`'),
         (CLEAN + "# the end\n", {}, 'line 4: .*Set `comment = "#"`'),
+        (CLEAN.replace("2,", "#DIV/0!,"), {}, "is not a number. Correct the value"),
         (bz2.compress(CLEAN.encode()), {}, "Add .bz2"),
         (CLEAN.replace(",", ";"), {}, 'Set `delimiter = ";"`'),
         ('"id"\t"x"\n', {}, r'Set `delimiter = "\\t"`'),

@@ -3,6 +3,7 @@ import gzip
 import json
 import math
 import random
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from tensorfmt import DataError, UsageError, columns, limits, storage
 from tensorfmt.formats.base import Pick, good_batches
 from tensorfmt.formats.jsonl import reading
 from tests.formats import files
+from tests.formats.arrow.every_type import COLUMNS, NESTINGS
 from tests.formats.tables import outcomes, rows_of
 
 
@@ -230,3 +232,14 @@ def test_what_is_written(tmp_path):
     assert path.read_text() == expected
     with pytest.raises(UsageError, match="column b: JSON cannot hold binary"):
         files.write("jsonl", path, pa.record_batch({"b": [b"x"]}))
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_every_arrow_type_is_written_as_json_or_refused(tmp_path, name):
+    for nested in NESTINGS.values():
+        with suppress(UsageError):
+            files.write(
+                "jsonl", tmp_path / "a.jsonl", pa.record_batch({"a": nested(COLUMNS[name])})
+            )
+            rows = map(json.loads, (tmp_path / "a.jsonl").read_bytes().splitlines())
+            assert [list(row) for row in rows] == [["a"]] * 4

@@ -337,7 +337,7 @@ def test_uncounted_rows_are_counted_before_the_header():
 )
 def test_what_is_no_tensor_is_refused(tmp_path, table, message):
     batch = pa.record_batch(table)
-    with pa.ipc.new_file(tmp_path / "x.arrow", batch.schema) as out:
+    with (tmp_path / "x.arrow").open("wb") as file, pa.ipc.new_file(file, batch.schema) as out:
         out.write(batch)
     with pytest.raises(DataError, match=message):
         tensorfmt.convert(tmp_path / "x.arrow", tmp_path / "y", target_format="rml-csv")
