@@ -15,6 +15,7 @@ ROWS = {
     "movies": 6000,
     "reviews": 500,
     "sequences": 2000,
+    "sounds": 40,
     "tensor-folder": 200,
     "wide": 3,
 }

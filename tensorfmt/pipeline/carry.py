@@ -1,19 +1,15 @@
-"""``[fit] carry``: what a version takes over from its parent, and which units are counted anew."""
+"""``[fit] carry``: which fitted state a version takes over from its parent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from tensorfmt import storage
-from tensorfmt.errors import DataError, UsageError
-from tensorfmt.pipeline.fit import train_units
-from tensorfmt.pipeline.job import BuildJob, PartFile
-from tensorfmt.pipeline.reuse import take_over
+from tensorfmt.errors import UsageError
+from tensorfmt.pipeline.job import BuildJob
 from tensorfmt.pipeline.units import Unit, UnitState
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.transforms.vocabulary import Vocab
-from tensorfmt.versions.manifest import RESTORE, Entry, UnitEntry, Version, read_entry
+from tensorfmt.versions.manifest import UnitEntry, Version
 
 
 def require_max_sizes(recipe: Recipe) -> None:
@@ -27,6 +23,11 @@ def require_max_sizes(recipe: Recipe) -> None:
                 )
 
 
+def _fields_of(version: Version | None) -> dict[str, FieldPlan]:
+    described = version.manifest.recipe["fields"] if version else ()
+    return {plan["name"]: FieldPlan.parse(plan) for plan in described}
+
+
 def kept_statistics(recipe: Recipe, parent: Version | None) -> list[str]:
     """The parent's statistics that were fitted on the same columns after the same steps."""
 
@@ -34,8 +35,7 @@ def kept_statistics(recipe: Recipe, parent: Version | None) -> list[str]:
         step = dict(plan.fitted_steps()).get(name)
         return step and (plan.columns, plan.steps[: plan.steps.index(step)])
 
-    described = parent.manifest.recipe["fields"] if parent else ()
-    earlier = {plan["name"]: FieldPlan.parse(plan) for plan in described}
+    earlier = _fields_of(parent)
     return [
         name
         for plan in recipe.fields
@@ -46,75 +46,32 @@ def kept_statistics(recipe: Recipe, parent: Version | None) -> list[str]:
     ]
 
 
-class Tallying(NamedTuple):
-    """Each train unit is in the vocabularies' counts once."""
+def names_in_parent(recipe: Recipe, parent: Version | None) -> dict[str, str]:
+    """Each vocabulary's name in the parent, which a moved step or a renamed field changes."""
 
-    new: list[Unit]
-    withdrawn: list[Entry]  # the counts of units whose files have been corrected or renamed
-    counted: list[str]  # the keys of all units that are in the counts after this build
+    def vocabularies(plan: FieldPlan) -> list[str]:
+        return [name for name, step in plan.fitted_steps() if isinstance(step, Vocab)]
 
-
-def plan_tallying(recipe: Recipe, units: Sequence[Unit], parent: Version | None) -> Tallying:
-    train = train_units(units)
-    if parent is None:
-        return Tallying(train, [], [unit.key for unit in train])
-    manifest = parent.manifest
-    # Other fields or splits make other tokens of the same rows.
-    counted = set(manifest.counted if manifest.recipe_key == recipe.fingerprint else ())
-    new = [unit for unit in train if unit.key not in counted]
-    staying = {unit.key for unit in train} & counted
-    # A day that is written again often gets other file names, so a day is matched as a whole.
-    traces = {
-        trace
-        for unit in new
-        for span in unit.spans
-        for trace in ([unit.period] if unit.period else [span.input.path, span.input.digest])
-    }
-
-    def is_replaced(entry: UnitEntry) -> bool:
-        files = [manifest.inputs[position] for position in entry.inputs]
-        own = {entry.period, *(file.path for file in files), *(file.digest for file in files)}
-        return bool(entry.counts and entry.key not in staying and own & traces)
-
-    replaced = list(filter(is_replaced, manifest.units))
-    keys = {*manifest.counted} - {entry.key for entry in replaced} | {unit.key for unit in new}
-    return Tallying(new, [file for entry in replaced for file in entry.counts], sorted(keys))
+    earlier, current = _fields_of(parent), {plan.name for plan in recipe.fields}
+    removed = {(p.source, p.columns): p for p in earlier.values() if p.name not in current}
+    names = {name: name for plan in earlier.values() for name in vocabularies(plan)}
+    for plan in recipe.fields:
+        if old := earlier.get(plan.name) or removed.get((plan.source, plan.columns)):
+            for name, old_name in zip(vocabularies(plan), vocabularies(old), strict=False):
+                names.setdefault(name, old_name)
+    return names
 
 
-def with_states(job: BuildJob, units: Sequence[Unit], source: Version | None) -> list[Unit]:
-    """Units that ``source`` had keep the state they were built with. Others get the newest."""
+def with_states(job: BuildJob, units: Sequence[Unit], earlier: Iterable[UnitEntry]) -> list[Unit]:
+    """``earlier`` units keep the state that they were built with. Others get the newest."""
     steps = job.recipe.fitted_steps
     ids = {name: e.rows for name, e in job.fitted.items() if isinstance(steps.get(name), Vocab)}
     newest = UnitState(job.fitted_key, ids)
-    kept = {
-        (entry.key, entry.split): UnitState(entry.state, entry.ids)
-        for entry in (source.manifest.units if source else ())
-        if entry.state and source and source.manifest.recipe_key == job.recipe.fingerprint
-    }
+    kept = {(e.key, e.split): UnitState(e.state, e.ids) for e in earlier if e.state}
     return [replace(unit, state=kept.get((unit.key, unit.split), newest)) for unit in units]
 
 
-class CountsToKeep(NamedTuple):
-    """A unit's counts stay with the version, so that a correction can take them back."""
-
-    label: str
-    source: str  # the folder of the version that holds them
-    entries: Sequence[Entry]
-    first_part: int
-
-
-def keep_counts(job: BuildJob, wanted: CountsToKeep) -> list[PartFile]:
-    files = []
-    for part, entry in enumerate(wanted.entries, wanted.first_part):
-        file = PartFile("counts", "", part, entry.rows, entry.bytes, entry.digest)
-        folder, _, version = wanted.source.rpartition("/")
-        if folder != job.lease.layout.root:
-            files.append(
-                job.store("counts", "", part, entry.rows, read_entry(wanted.source, entry))
-            )
-        elif taken := take_over(job, file, [(version, entry.path)], ()):
-            files.append(taken)
-        else:
-            path = storage.join(wanted.source, entry.path)
-            raise DataError("it is damaged or gone", path=path, remedy=RESTORE)
-    return files
+def units_to_keep(recipe: Recipe, parent: Version | None) -> list[UnitEntry]:
+    """Under another recipe, no unit has bytes to keep."""
+    is_same = parent and parent.manifest.recipe_key == recipe.fingerprint
+    return parent.manifest.units if parent and is_same else []

@@ -47,27 +47,33 @@ def idle_status(finished: Finished) -> Status | None:
     return "superseded" if is_older(manifest, inventory.current) else None
 
 
-def make_current(finished: Finished, lease: Lease) -> Status:
+def make_current(finished: Finished, lease: Lease, is_fresh: bool = True) -> Status:
+    """``is_fresh`` says that no input has been added since the inventory was taken."""
     inventory, layout, sighting = finished.inventory, lease.layout, finished.inventory.sighting
+    ours = finished.version
 
     def may_switch(switches: history.History, current: str | None) -> bool:
         require_not_cancelled()
-        if sighting.is_overtaken(switches, current):
+        others = sighting.since(switches, current)
+        if any(other.action == "rollback" or lease.id in other.saw_running for other in others):
             return False
-        if current == sighting.current:
+        if current == sighting.current and not others:
             return True
-        # A build that started earlier has published meanwhile. Carried ids would then fork.
         theirs = stored_version(layout, current) if current else None
-        return not inventory.loaded.spec.carries and not is_older(finished.version.manifest, theirs)
+        if inventory.loaded.spec.carries or is_older(ours.manifest, theirs):
+            return False  # carried ids must not fork
+        if theirs is None or all(other.build in sighting.running for other in others):
+            return True  # they started earlier
+        # Both started while the other was still planning, so the data must tell which is newer.
+        same_spec = theirs.manifest.spec == ours.manifest.spec
+        return is_older(theirs.manifest, ours) or (is_fresh and same_spec)
 
     status = idle_status(finished)
     if status == "rolled back" and latest_id(layout) is None:  # latest.json was lost
         history.switch(layout, "rollback", history.History(layout).versions[-1])
     if status:
         return status
-    switched = history.switch(
-        layout, "publish", inventory.version, may_switch, lease, sighting.started
-    )
+    switched = history.switch(layout, "publish", inventory.version, may_switch, lease, sighting)
     return "published" if switched else "superseded"
 
 

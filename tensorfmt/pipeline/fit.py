@@ -29,7 +29,7 @@ _MOST_TABLES = 256
 log = logging.getLogger("tensorfmt")
 
 
-class _StatisticsTally:
+class _StatisticsSum:
     """Merges observations in order, often enough to bound memory and no more."""
 
     def __init__(self, step: FittedStep, blank: pa.Array) -> None:
@@ -47,7 +47,7 @@ class _StatisticsTally:
         return self._step.merge(self._tables)
 
 
-class _TokenTally:
+class _TokenSum:
     def __init__(self, step: Vocab) -> None:
         self.step, self.counts = step, TokenCounts()
 
@@ -62,11 +62,11 @@ class _TokenTally:
         return self.counts.table()
 
 
-def _tallies(job: BuildJob, names: Sequence[str]) -> dict[str, _StatisticsTally | _TokenTally]:
+def _sums(job: BuildJob, names: Sequence[str]) -> dict[str, _StatisticsSum | _TokenSum]:
     steps = job.recipe.fitted_steps
     blanks = {name: column for column, name in job.recipe.run_empty(job.states).values()}
     return {
-        name: _TokenTally(step) if isinstance(step, Vocab) else _StatisticsTally(step, blanks[name])
+        name: _TokenSum(step) if isinstance(step, Vocab) else _StatisticsSum(step, blanks[name])
         for name, step in ((name, steps[name]) for name in names)
     }
 
@@ -86,12 +86,12 @@ def observe(context: tuple[BuildJob, Sequence[str]], unit: Unit) -> str:
     if job.ledger.load(kept := observation_name(job, unit, names)):
         log.info("Reused what was observed of %s", unit.label)
         return kept
-    tallies, samples = _tallies(job, names), UnitSamples(job, unit)
+    sums, samples = _sums(job, names), UnitSamples(job, unit)
     for block in samples:
         for column, name in block.columns.values() if ONLY_SPLIT in block.chosen else ():
-            if name in tallies:
-                tallies[name].observe(block.rows(ONLY_SPLIT, column))
-    totals = {name: tally.total() for name, tally in tallies.items()}
+            if name in sums:
+                sums[name].observe(block.rows(ONLY_SPLIT, column))
+    totals = {name: summed.total() for name, summed in sums.items()}
     job.ledger.save(kept, pack(totals), durable=False)
     log.info("Observed %d rows of %s", samples.rows_read, unit.label)
     return kept
@@ -109,31 +109,33 @@ class Start(NamedTuple):
 
     token_files: Mapping[str, bytes]
     parent: Version | None
+    old_names: Mapping[str, str]  # each one's name in the parent
     withdrawn: Sequence[Entry]  # the parent's counts of units that have since been corrected
 
 
 def merge(job: BuildJob, names: Sequence[str], observed: Sequence[str], start: Start) -> BuildJob:
     """The job with these states fitted and stored."""
-    tallies = _tallies(job, names)
-    tokens = {name: tally for name, tally in tallies.items() if isinstance(tally, _TokenTally)}
+    sums = _sums(job, names)
+    tokens = {name: summed for name, summed in sums.items() if isinstance(summed, _TokenSum)}
     begun = map_ahead(lambda name: _begin(name, tokens[name], start), tokens, cores())
     admitted = dict(zip(tokens, begun, strict=True))
     for entry in start.withdrawn:
         assert start.parent
-        for name, table in unpack(read_entry(start.parent.url, entry)).items():
-            if name in tokens:
-                tokens[name].add(table, -1)
+        tables = unpack(read_entry(start.parent.url, entry))
+        for name in (name for name in tokens if start.old_names.get(name) in tables):
+            tokens[name].add(tables[start.old_names[name]], -1)
+            tokens[name].counts.clear_debts()  # a full vocabulary kept no count of these tokens
     for kept in observed:
-        tables = unpack(load_observation(job, kept)).items()
-        list(map_ahead(lambda named: tallies[named[0]].add(named[1]), tables, cores()))
+        tables = unpack(load_observation(job, kept))
+        list(map_ahead(lambda named: sums[named[0]].add(named[1]), tables.items(), cores()))
     tokens.clear()
 
     def finish(name: str) -> dict[str, Entry]:
-        tally, grows = tallies.pop(name), job.recipe.spec.carries
-        if isinstance(tally, _StatisticsTally):
-            states = {name: job.recipe.fitted_steps[name].finish(tally.total())}
+        summed, grows = sums.pop(name), job.recipe.spec.carries
+        if isinstance(summed, _StatisticsSum):
+            states = {name: job.recipe.fitted_steps[name].finish(summed.total())}
         else:
-            state, waiting = tally.step.admit(tally.counts, admitted[name], grows)
+            state, waiting = summed.step.admit(summed.counts, admitted[name], grows)
             states = {name: state} | ({WAITING + name: waiting} if len(waiting) else {})
         return {n: job.store_state(n, len(table), to_bytes(table)) for n, table in states.items()}
 
@@ -144,24 +146,24 @@ def merge(job: BuildJob, names: Sequence[str], observed: Sequence[str], start: S
     return replace(job, fitted={**job.fitted, **fitted})
 
 
-def _begin(name: str, tally: _TokenTally, start: Start) -> int:
+def _begin(name: str, summed: _TokenSum, start: Start) -> int:
     """Put in the tokens that have their ids already, and say how many they are."""
-    parent = start.parent
+    parent, old_name = start.parent, start.old_names.get(name, "")
 
     def add_stored(state: str) -> None:
         if parent and state in parent.manifest.fitted:
             table = from_bytes(read_entry(parent.url, parent.manifest.fitted[state]))
             # A parent that carried nothing does not say what it counted, so all is counted anew.
-            tally.add(table, 1 if parent.manifest.counted else 0)
+            summed.add(table, 1 if parent.manifest.tallies or parent.manifest.departed else 0)
 
-    add_stored(name)
-    if path := tally.step.tokens:
+    add_stored(old_name)
+    if path := summed.step.tokens:
         listed = read_tokens(start.token_files[path], path)
-        tally.counts.add(listed, np.zeros(len(listed), np.int64))
-    if (admitted := len(tally.counts)) > (tally.step.max_size or admitted):
+        summed.counts.add(listed, np.zeros(len(listed), np.int64))
+    if (admitted := len(summed.counts)) > (summed.step.max_size or admitted):
         cause = f"{name} starts with {admitted:,} tokens, which is more than its max_size"
         raise UsageError(cause, place="fields", remedy="Raise max_size")
-    add_stored(WAITING + name)
+    add_stored(WAITING + old_name)
     return admitted
 
 

@@ -1,6 +1,7 @@
 """The order of the stages that give a build its fitted state."""
 
-from collections import defaultdict
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorfmt.errors import DataError, NotFoundError, UsageError
@@ -8,9 +9,10 @@ from tensorfmt.pipeline import carry, fit
 from tensorfmt.pipeline.job import BuildJob, PartFile
 from tensorfmt.pipeline.plan import Plan
 from tensorfmt.pipeline.runner import Runner
+from tensorfmt.pipeline.tallies import TallyToKeep, keep_tally, plan_recount, tally_of
 from tensorfmt.spec.transforms.vocabulary import Vocab
 from tensorfmt.versions.fitted import WAITING
-from tensorfmt.versions.manifest import Version, read_entry
+from tensorfmt.versions.manifest import Tally, Version, read_entry
 
 
 def fitted(job: BuildJob, plan: Plan, runner: Runner) -> tuple[BuildJob, Plan]:
@@ -21,47 +23,49 @@ def fitted(job: BuildJob, plan: Plan, runner: Runner) -> tuple[BuildJob, Plan]:
     if inventory.frozen:
         return fit.copy_states(job, inventory.frozen, job.recipe.fitted_steps), plan
     parent, carries, rounds = inventory.parent, job.recipe.spec.carries, job.recipe.fit_rounds()
-    tallying = carry.plan_tallying(job.recipe, plan.units, parent)
-    start = fit.Start(inventory.token_files, parent, tallying.withdrawn)
+    earlier = carry.units_to_keep(job.recipe, parent)
+    recount = plan_recount(plan.units, inventory.loaded.periods, parent, same_recipe=bool(earlier))
+    old_names = carry.names_in_parent(job.recipe, parent)
+    start = fit.Start(inventory.token_files, parent, old_names, recount.withdrawn)
     kept, used = carry.kept_statistics(job.recipe, parent), []
-    first_parts = {unit.key: position * len(rounds) for position, unit in enumerate(plan.units)}
-    counts = defaultdict[str, list[PartFile]](list)
+    parts = itertools.count(sum(len(tally.counts) for tally in recount.kept))
+    counts: list[list[PartFile]] = [[] for _ in recount.new]
     for all_names in rounds:
         if parent:
             job = fit.copy_states(job, parent, [name for name in all_names if name in kept])
         if not (names := [name for name in all_names if name not in kept]):
             continue
-        observed = runner.map("Fitting", fit.observe, (job, names), tallying.new)
+        observed = runner.map("Fitting", fit.observe, (job, names), recount.new)
         job = runner.call(fit.merge, job, names, observed, start)
         used += observed
         if carries and any(isinstance(job.recipe.fitted_steps[name], Vocab) for name in names):
-            for unit, name in zip(tallying.new, observed, strict=True):
-                part, content = (
-                    first_parts[unit.key] + len(counts[unit.key]),
-                    fit.load_observation(job, name),
-                )
-                counts[unit.key].append(job.store("counts", "", part, len(names), content))
+            for files, name in zip(counts, observed, strict=True):
+                content = fit.load_observation(job, name)
+                files.append(job.store("counts", "", next(parts), len(names), content))
     fit.forget_others(job, used)
     if not carries:
         return job, plan
-    plan = replace(plan, counts=dict(counts), counted=tallying.counted)
-    return job, _carried_on(job, plan, parent, runner)
+    plan = _with_kept(job, plan, parent, recount.kept, runner) if parent else plan
+    return job, replace(
+        plan,
+        units=carry.with_states(job, plan.units, earlier),
+        tallies=[*plan.tallies, *map(tally_of, recount.new, counts)],
+        counts=[*plan.counts, *itertools.chain(*counts)],
+        departed=recount.departed,
+    )
 
 
-def _carried_on(job: BuildJob, plan: Plan, source: Version | None, runner: Runner) -> Plan:
-    """The plan with what ``source`` recorded of its units."""
-    recorded = {entry.key: entry.counts for entry in source.manifest.units} if source else {}
-    train, rounds = {unit.key for unit in fit.train_units(plan.units)}, len(job.recipe.fit_rounds())
-    if source and source.manifest.recipe_key != job.recipe.fingerprint:
-        recorded = {}
-    wanted = {
-        unit.key: carry.CountsToKeep(unit.label, source.url, recorded[unit.key], position * rounds)
-        for position, unit in enumerate(plan.units)
-        if source and unit.key in train and recorded.get(unit.key) and unit.key not in plan.counts
-    }
-    kept = runner.map("Keeping counts", carry.keep_counts, job, list(wanted.values()))
-    counts = {**plan.counts, **dict(zip(wanted, kept, strict=True))}
-    return replace(plan, units=carry.with_states(job, plan.units, source), counts=counts)
+def _with_kept(
+    job: BuildJob, plan: Plan, source: Version, tallies: Sequence[Tally], runner: Runner
+) -> Plan:
+    firsts = itertools.accumulate((len(tally.counts) for tally in tallies), initial=0)
+    wanted = [TallyToKeep(source.url, *each) for each in zip(tallies, firsts, strict=False)]
+    counts = runner.map("Keeping counts", keep_tally, job, wanted)
+    moved = [
+        tally.model_copy(update={"counts": [file.entry for file in files]})
+        for tally, files in zip(tallies, counts, strict=True)
+    ]
+    return replace(plan, tallies=moved, counts=[*itertools.chain(*counts)])
 
 
 def _as_recorded(
@@ -74,7 +78,10 @@ def _as_recorded(
     names = [name for name in recorded if name.removeprefix(WAITING) in steps]
     job = fit.copy_states(job, original, names)
     if job.recipe.spec.carries:
-        plan = _carried_on(job, replace(plan, counted=original.manifest.counted), original, runner)
+        manifest = original.manifest
+        units = carry.with_states(job, plan.units, manifest.units)
+        plan = replace(plan, units=units, departed=manifest.departed)
+        plan = _with_kept(job, plan, original, manifest.tallies, runner)
     return job, plan
 
 
@@ -82,7 +89,7 @@ def _is_intact(original: Version, plan: Plan) -> bool:
     """Of the state of a version that is being repaired. Else it is fitted again from its parent."""
     manifest = original.manifest
     try:
-        for entry in (*manifest.fitted.values(), *(e for u in manifest.units for e in u.counts)):
+        for entry in (*manifest.fitted.values(), *(e for t in manifest.tallies for e in t.counts)):
             read_entry(original.url, entry)
     except (DataError, NotFoundError) as damage:
         if manifest.parent and not plan.inventory.parent:

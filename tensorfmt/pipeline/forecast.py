@@ -17,6 +17,7 @@ from tensorfmt.pipeline.options import BuildOptions
 from tensorfmt.pipeline.plan import Draft, Plan, begin, count_rows
 from tensorfmt.pipeline.reuse import Place, load_record, placed
 from tensorfmt.pipeline.shards import shards_key
+from tensorfmt.pipeline.tallies import plan_recount
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.spec.loading import LoadedSpec
 from tensorfmt.spec.transforms.vocabulary import Vocab
@@ -109,11 +110,11 @@ def _as_carried(job: BuildJob, plan: Plan) -> Sequence[Unit]:
     if not job.recipe.spec.carries:
         return plan.units
     source = plan.inventory.original or plan.inventory.parent
-    if carry.plan_tallying(job.recipe, plan.units, source).new and any(
-        isinstance(step, Vocab) for step in job.recipe.fitted_steps.values()
-    ):
+    earlier = carry.units_to_keep(job.recipe, source)
+    recount = plan_recount(plan.units, plan.inventory.loaded.periods, source, bool(earlier))
+    if recount.new and any(isinstance(step, Vocab) for step in job.recipe.fitted_steps.values()):
         job = replace(job, fitted={})  # the newest state is not known yet, and matches no record
-    return carry.with_states(job, plan.units, source)
+    return carry.with_states(job, plan.units, earlier)
 
 
 def _job_as_fitted(job: BuildJob, plan: Plan, last: Version | None) -> tuple[BuildJob, bool]:

@@ -13,7 +13,8 @@ from tensorfmt.formats.sources import is_data
 from tensorfmt.parallel import map_ahead
 from tensorfmt.spec.loading import LoadedSpec
 from tensorfmt.spec.source import Source
-from tensorfmt.spec.variables import fill_period
+from tensorfmt.spec.variables import fill_period, has_period
+from tensorfmt.spec.window import periods_in
 from tensorfmt.versions.layout import Layout
 
 _NAMED_PERIODS = 5
@@ -27,6 +28,7 @@ class InputFile(NamedTuple):
     pattern: int  # its position in `paths`
     wildcards: tuple[str, ...]
     period: str = ""  # its day or hour in the window
+    undated: str = ""  # the URL of its pattern's fixed prefix, where {date} is a wildcard too
     digest: str = ""  # of its content, once the inventory is taken
 
     @property
@@ -49,17 +51,30 @@ class Listing:
         found = [self._files_of(source, loaded.periods) for source in loaded.spec.source]
         self.sources = [[i for i in inputs if i.period not in self.absent] for inputs in found]
 
+    def lateness(self) -> LateError | None:
+        """What to raise if the window cannot do without its absent days."""
+        spec, periods = self._loaded.spec, sorted(self.absent)
+        if not (spec.window and periods):
+            return None
+        ranges = (spec.split and spec.split.days) or {"": ":"}
+        needed = (periods_in(ends, self._loaded.periods) for ends in ranges.values())
+        empties_a_split = any(own and set(own) <= set(periods) for own in needed)
+        if len(periods) <= spec.window.missing and not empties_a_split:
+            return None
+        named, more = periods[-_NAMED_PERIODS:], len(periods) - _NAMED_PERIODS
+        which = ", ".join(named) + (f" and {more:,} earlier" if more > 0 else "")
+        unit, last = spec.window.unit, self.absent[periods[-1]]
+        subject = f"{unit}s {which} are" if periods[1:] else f"{unit} {which} is"
+        allowing = "" if empties_a_split else ", or raise [window] missing"
+        return LateError(
+            f"the {subject} late or not ready: {last.cause}",
+            path=last.path,
+            remedy=f"Build again once the data is there{allowing}",
+        )
+
     def require_window(self) -> None:
-        window, periods = self._loaded.spec.window, sorted(self.absent)
-        if window and (len(periods) > window.missing or not self.sources[0]):
-            named, more = periods[-_NAMED_PERIODS:], len(periods) - _NAMED_PERIODS
-            which = ", ".join(named) + (f" and {more:,} earlier" if more > 0 else "")
-            unit = f"{window.unit}s {which} are" if periods[1:] else f"{window.unit} {which} is"
-            raise LateError(
-                f"the {unit} late or not ready: {self.absent[periods[-1]].cause}",
-                path=self.absent[periods[-1]].path,
-                remedy="Build again once the data is there, or raise [window] missing",
-            )
+        if late := self.lateness():
+            raise late
 
     def _files_of(self, source: Source, periods: Sequence[str]) -> list[InputFile]:
         def find(wanted: tuple[int, str]) -> list[InputFile]:
@@ -98,19 +113,21 @@ class Listing:
         ]
         if source.ready:
             ready = fill_period(source.ready, period) if period else source.ready
-            markers = _require_ready(ready, template, matches)
+            markers = _require_ready(ready, template, pattern, matches)
             matches = [match for match in matches if match.file.url not in markers]
         if not matches:
             raise NotFoundError("no data file matches", path=whole, remedy="Check the path")
         is_folder = not storage.is_pattern(pattern)
         root = storage.fixed_prefix(fill_period(template, None)) if period else None
+        undated = self._loaded.undated.get(template)
+        undated = "" if undated is None else storage.join(storage.normalize(undated, folder), "")
         for file, name, wildcards in matches:
             path = f"{storage.fixed_prefix(pattern)}{name}" if wildcards else pattern
             if is_folder and wildcards:  # x/7.bin pairs with y/7.csv
                 wildcards = (os.path.splitext(storage.without_compression(name))[0],)
             if root is not None:
                 name, wildcards = path.removeprefix(root), (period, *wildcards)
-            yield InputFile(file, path, name, 0, number, wildcards, period)
+            yield InputFile(file, path, name, 0, number, wildcards, period, undated)
 
     def _leave_out(self, url: str, reason: str) -> None:
         self.left_out[url] = reason
@@ -122,21 +139,24 @@ class Listing:
         return url == self._loaded.url or (inside and (not by_name_only or self._real.owns(place)))
 
 
-def _require_ready(ready: str, template: str, matches: Sequence[storage.Match]) -> set[str]:
-    """The marker lies in the pattern's fixed folder, or else in the folder of each of its files."""
-    if not matches:
-        return set()
-    file, name, _ = matches[0]
-    fixed = storage.join(file.url.removesuffix(name), ready)
-    own = {storage.join(storage.parent(match.file.url), ready) for match in matches}
-    # A marker above the day's folder would say nothing about this day.
-    wildcard_first = "{" in template[len(storage.fixed_prefix(template)) :].rpartition("/")[0]
-    if wildcard_first or not storage.exists(fixed):
-        for url in sorted(own):
-            if url == fixed or not storage.exists(url):
-                remedy = "Build again once it is there, or correct `ready`"
-                raise NotFoundError("the `ready` file is not there", path=url, remedy=remedy)
-    return {fixed, *own}
+def _require_ready(
+    ready: str, template: str, pattern: str, matches: Sequence[storage.Match]
+) -> set[str]:
+    """The markers' URLs. One lies in each file's folder or above it, but not above the day's."""
+    exists, markers = functools.cache(storage.exists), set()
+    fixed = storage.fixed_prefix(pattern)
+    top = template.rpartition("{")[0].count("/") + 1 if has_period(template) else fixed.count("/")
+    for file, name, wildcards in matches:
+        depth = f"{fixed}{name}".count("/") if wildcards else pattern.count("/")
+        folders = [storage.parent(file.url)]
+        for _ in range(depth - top):
+            folders.insert(0, storage.parent(folders[0]))
+        urls = [storage.join(folder, ready) for folder in folders]
+        if not any(map(exists, urls)):
+            remedy = "Build again once it is there, or correct `ready`"
+            raise NotFoundError("the `ready` file is not there", path=urls[0], remedy=remedy)
+        markers.update(urls)
+    return markers
 
 
 def numeric_order(path: str) -> list[Any]:
@@ -158,7 +178,7 @@ def with_final_names(source: Source, inputs: Sequence[InputFile], folder: str) -
     roots.sort(key=len, reverse=True)
     names = [entry.name for entry in inputs]
     if len(set(names)) < len(names):
-        prefixes = list({entry.file.url.removesuffix(entry.name) for entry in inputs})
+        prefixes = list({i.undated or i.file.url.removesuffix(i.name) for i in inputs})
         common = os.path.commonprefix(prefixes).rpartition("/")[0]  # noqa: RUF071 - URLs too
         names = [i.file.url[len(common) + 1 :] if common.strip("/") else i.path for i in inputs]
     named, seen = [], Counter[str]()

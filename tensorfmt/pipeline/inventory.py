@@ -9,7 +9,7 @@ from importlib import metadata
 
 from tensorfmt import storage
 from tensorfmt.digests import digest_of, key_of
-from tensorfmt.errors import DataError, LateError, NotFoundError, UsageError
+from tensorfmt.errors import DataError, NotFoundError, UsageError
 from tensorfmt.formats import registry
 from tensorfmt.pipeline.function_files import current_code
 from tensorfmt.pipeline.input_digests import InputDigests
@@ -68,8 +68,9 @@ class Inventory:
             for entry in inputs
         ]
 
-    def require_unchanged(self) -> None:
-        """Lists the inputs again, which in a bucket is quicker than asking for each."""
+    def check_again(self) -> bool:
+        """Raises if an input has changed. True if none has been added either."""
+        # Listing again is quicker, in a bucket, than asking for each file.
         listing = Listing(self.loaded)
         now = {
             i.file.url: i.file for inputs in (*listing.sources, *listing.lookups) for i in inputs
@@ -78,13 +79,14 @@ class Inventory:
         for file, closed in zip(files, storage.require_closed(files), strict=True):
             if not now.get(file.url) == closed == file:
                 raise changed_meanwhile(file)
+        return now.keys() == {file.url for file in files}
 
 
 def take_inventory(loaded: LoadedSpec, options: BuildOptions) -> Inventory:
     spec, layout = loaded.spec, Layout(loaded.output)
     like = _like(options, layout)
-    listing = Listing(loaded) if like else _complete_listing(loaded, options.wait)
-    sighting, digests = Sighting.take(layout), InputDigests(layout)
+    sighting, listing = _look(loaded) if like else _look_until_complete(loaded, options.wait)
+    digests = InputDigests(layout)
     listed = [*listing.sources, *listing.lookups]
     found = _as_recorded(listed, like) if like else listed
     sources = [
@@ -153,22 +155,27 @@ def _lineage(
     return version[:VERSION_LENGTH], parent, original
 
 
-def _complete_listing(loaded: LoadedSpec, wait: float | None) -> Listing:
+def _look(loaded: LoadedSpec) -> tuple[Sighting, Listing]:
+    return Sighting.take(Layout(loaded.output)), Listing(loaded)
+
+
+def _look_until_complete(loaded: LoadedSpec, wait: float | None) -> tuple[Sighting, Listing]:
+    """The newest day is awaited even where the window could do without it."""
     if wait is None:
         wait = loaded.spec.window.wait if loaded.spec.window else 0
     began, logged = time.monotonic(), ""
     while True:
-        try:
-            (listing := Listing(loaded)).require_window()
-            return listing
-        except LateError as late:
-            waited = time.monotonic() - began
-            if waited >= wait:
-                late.cause += f", after waiting {waited:,.0f} s" if wait else ""
-                raise
-            if late.cause != logged:
-                log.warning("Waiting up to %.0f s, since %s", wait - waited, logged := late.cause)
-            pause(min(max(waited / 4, 0.5), POLL_SECONDS, wait - waited))
+        sighting, listing = _look(loaded)
+        late, waited = listing.lateness(), time.monotonic() - began
+        lacks_newest = bool(loaded.periods) and loaded.periods[-1] in listing.absent
+        if late and waited >= wait:
+            late.cause += f", after waiting {waited:,.0f} s" if wait else ""
+            raise late
+        if waited >= wait or not (late or lacks_newest):
+            return sighting, listing
+        if (absent := ", ".join(sorted(listing.absent))) != logged:
+            log.warning("Waiting up to %.0f s for %s", wait - waited, logged := absent)
+        pause(min(max(waited / 4, 0.5), POLL_SECONDS, wait - waited))
 
 
 def _read_closed(url: str) -> bytes:

@@ -92,7 +92,8 @@ def manifest_of(job: BuildJob, plan: Plan, results: Sequence[UnitResult]) -> Man
         },
         summaries=[file.entry for file in files if file.kind == "summary"],
         units=list(_unit_entries(plan)),
-        counted=list(plan.counted),
+        tallies=list(plan.tallies),
+        departed=list(plan.departed),
     )
     if (
         lost := manifest.rows_read
@@ -119,5 +120,4 @@ def _unit_entries(plan: Plan) -> Iterator[UnitEntry]:
             summary=part_path("summary", unit.split or "", unit.part),
             state=unit.state.key if unit.state else None,
             ids=dict(unit.state.ids) if unit.state else {},
-            counts=[file.entry for file in plan.counts.get(unit.key, ())],
         )

@@ -7,8 +7,8 @@ says which, ``count_rows`` counts them wherever tasks run, and ``finish`` cuts t
 import bisect
 import itertools
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tensorfmt import storage
@@ -16,7 +16,7 @@ from tensorfmt.digests import key_of
 from tensorfmt.formats.base import SeekPoint, Survey
 from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.pipeline.continuity import require_continuity
-from tensorfmt.pipeline.current import Finished, find_finished
+from tensorfmt.pipeline.current import Finished, find_finished, idle_status
 from tensorfmt.pipeline.inputs import InputFile, require_equal_rows, require_unchanged
 from tensorfmt.pipeline.inventory import Inventory, take_inventory
 from tensorfmt.pipeline.job import BuildJob, PartFile
@@ -29,6 +29,7 @@ from tensorfmt.spec.recipe import ENCODER_REVISION, Recipe
 from tensorfmt.spec.source_plan import SourcePlan
 from tensorfmt.versions.leases import Lease
 from tensorfmt.versions.ledger import Ledger
+from tensorfmt.versions.manifest import Tally
 
 TINY_BYTES = 256 << 10  # a file this small is weighed by its size, without being opened
 GZIP_RATIO = 4
@@ -70,8 +71,9 @@ class Plan:
     units: Sequence[Unit]
     facts: bytes  # row counts and estimates, which spare the next plan from opening these files
     # With `carry`, once the state is fitted:
-    counts: Mapping[str, Sequence[PartFile]] = field(default_factory=dict)  # by the unit's key
-    counted: Sequence[str] = ()
+    tallies: Sequence[Tally] = ()
+    counts: Sequence[PartFile] = ()  # their files
+    departed: Sequence[str] = ()
 
     def remember(self, ledger: Ledger) -> None:
         ledger.save(_FACTS, self.facts, durable=False)
@@ -212,7 +214,10 @@ class Draft:
 def begin(loaded: LoadedSpec, options: BuildOptions) -> Draft | Finished:
     """List the inputs; open some only if their version is not already there and untouched."""
     inventory = take_inventory(loaded, options)
-    return (not options.verify and find_finished(inventory)) or Draft(inventory)
+    finished = None if options.verify else find_finished(inventory)
+    if finished and inventory.current and not options.force and not idle_status(finished):
+        require_continuity(inventory, make_recipe(inventory)[0], inventory.current)
+    return finished or Draft(inventory)
 
 
 def _unpacked_size(file: storage.File) -> int:

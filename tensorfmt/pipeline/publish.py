@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 
 from tensorfmt import storage
 from tensorfmt.errors import DataError, Error
@@ -38,11 +37,11 @@ def publish(
     check_min_rows(job.recipe.spec.checks, version.manifest.rows_written, inventory.loaded.url)
     is_repair = inventory.version == inventory.sighting.current
     drift = [] if is_repair else checked_drift(inventory, version, partial)
-    inventory.require_unchanged()
+    is_fresh = inventory.check_again()
     if job.lease.is_alone():
         for folder in ("unfinished", "staging"):
             storage.remove_folder(layout.work(folder))
-    fingerprints = _checked_fingerprints(version, [*files, *chain(*plan.counts.values())])
+    fingerprints = _checked_fingerprints(version, [*files, *plan.counts])
     require_not_cancelled()
     job.lease.require_alive()
     if stored := stored_version(layout, inventory.version):
@@ -54,7 +53,7 @@ def publish(
                 storage.remove(job.url(path))
         storage.write_bytes(job.url(MANIFEST), version.manifest.to_bytes(), job.lease.scratch)
     seal(job.ledger, stored or version, fingerprints)
-    status = make_current(Finished(inventory, version), job.lease)
+    status = make_current(Finished(inventory, version), job.lease, is_fresh)
     if status == "unchanged" and any(each.new_batches or not each.reused for each in results):
         status = "repaired"
     log.info("Version %s, of %d rows: %s", inventory.version, version.manifest.rows_written, status)

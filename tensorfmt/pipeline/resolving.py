@@ -16,6 +16,7 @@ from tensorfmt.spec.resolving import resolve
 from tensorfmt.spec.slotting import Slotting, stored_schema
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.spec.user_code import UserCode
+from tensorfmt.spec.window import periods_in
 from tensorfmt.versions.manifest import Version
 
 
@@ -71,7 +72,7 @@ def splits_by_input(loaded: LoadedSpec) -> Callable[[InputFile], str | None]:
 def _splits_by_period(ranges: Mapping[str, str], loaded: LoadedSpec) -> dict[str, str]:
     names: dict[str, list[str]] = {period: [] for period in loaded.periods}
     for name, ends in ranges.items():
-        for period in loaded.periods[slice(*(int(e) if e else None for e in ends.split(":")))]:
+        for period in periods_in(ends, loaded.periods):
             names[period].append(name)
     for period, own in names.items():
         if len(own) != 1:

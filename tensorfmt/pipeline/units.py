@@ -94,7 +94,9 @@ def cut_units(
 
     def section(group: Group) -> tuple[str, int | None]:
         lead = group.lead
-        return lead.period, lead.pattern if by_pattern and lead.wildcards else None
+        return lead.period, lead.pattern if by_pattern and (
+            lead.wildcards or lead.undated
+        ) else None
 
     sections = [key for key, _ in itertools.groupby(groups, section)]
     if len(set(sections)) < len(sections):  # the globs' files interleave, and units would be tiny

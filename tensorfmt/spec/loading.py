@@ -19,6 +19,7 @@ from tensorfmt.spec.transforms.user import Function
 from tensorfmt.spec.transforms.vocabulary import Vocab
 from tensorfmt.spec.variables import (
     as_time,
+    dates_as_wildcards,
     fill,
     fill_all_but_period,
     fill_period,
@@ -39,6 +40,7 @@ class LoadedSpec:
     date: str | None  # the day or hour that it is for, if {date} chose the inputs
     periods: Sequence[str]  # the window's days or hours, oldest first
     memory: MemorySources
+    undated: Mapping[str, str]  # for each path that had {date}, the folder before that
 
 
 def read_toml(url: str) -> dict[str, Any]:
@@ -77,6 +79,7 @@ class _Filler:
     def __init__(self, spec: Spec, variables: Mapping[str, str]) -> None:
         self._spec, self._variables = spec, variables
         self.used = {"date"} if spec.window else set()
+        self.undated: dict[str, str] = {}
 
     def text(self, text: str) -> str:
         return fill_period(self._template(text), None) if self._spec.window else self._plain(text)
@@ -91,6 +94,8 @@ class _Filler:
 
     def source(self, source: SourceT, windowed: bool) -> SourceT:
         path = self._template if windowed else self.text
+        for dated in (p for p in source.paths if "date" in names_in(p) and not windowed):
+            self.undated[path(dated)] = storage.fixed_prefix(path(dates_as_wildcards(dated)))
         return source.model_copy(
             update={
                 "paths": tuple(map(path, source.paths)),
@@ -187,4 +192,4 @@ def load_spec(
         wrong.path = url
         raise
     used = {name: variables[name] for name in sorted(filler.used)}
-    return LoadedSpec(spec, url, folder, output, used, date, periods, memory)
+    return LoadedSpec(spec, url, folder, output, used, date, periods, memory, filler.undated)

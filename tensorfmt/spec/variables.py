@@ -65,6 +65,10 @@ def fill_all_but_period(text: str, variables: Mapping[str, str]) -> str:
     return _VARIABLE.sub(value, text)
 
 
+def dates_as_wildcards(text: str) -> str:
+    return _VARIABLE.sub(lambda found: "*" if found["name"] == "date" else found[0], text)
+
+
 def has_period(template: str) -> bool:
     return bool(names_in(template) & _PERIOD_STYLES.keys())
 

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -62,3 +63,8 @@ class Window(Settings):
 
 def day_of(period: str) -> str:
     return period.partition("T")[0]
+
+
+def periods_in(ends: str, periods: Sequence[str]) -> Sequence[str]:
+    """``ends`` is a half-open range such as ``0:-1``."""
+    return periods[slice(*(int(end) if end else None for end in ends.split(":")))]

@@ -96,5 +96,5 @@ def rollback(location: storage.Location, version: str | None = None) -> str:
             for damage in filter(None, map_ahead(audit.damage_in, audit.items_of(stored), cores())):
                 raise damage
             seal(Ledger(layout, lease.scratch), stored, fingerprints)
-        history.switch(layout, "rollback", chosen, started=started)
+        history.switch(layout, "rollback", chosen)
     return chosen

@@ -14,6 +14,7 @@ from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.versions import history
 from tensorfmt.versions.layout import MANIFEST, VERSION, Layout
 from tensorfmt.versions.leases import Lease
+from tensorfmt.versions.ledger import Ledger
 from tensorfmt.versions.manifest import (
     RESTORE,
     Entry,
@@ -22,6 +23,7 @@ from tensorfmt.versions.manifest import (
     open_version,
     stored_version,
 )
+from tensorfmt.versions.seals import fingerprints_in, seal
 
 _PIECE_BYTES = 8 << 20
 
@@ -79,6 +81,7 @@ def copy(
         # The manifest comes last: a version without one is not yet a version.
         if not stored_version(layout, name):
             storage.write_bytes(layout.url(name, MANIFEST), manifest, lease.scratch)
+        seal(Ledger(layout, lease.scratch), source, fingerprints_in(layout.url(name)))
         history.switch(layout, "publish", name, lease=lease)
     digest = source.manifest.content_digest
     return Copied(name, layout.url(name), digest, len(entries), total, len(sent), sum(sent))

@@ -1,6 +1,7 @@
 """Switching ``latest.json``, and the history of its switches."""
 
 import datetime
+import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -31,6 +32,7 @@ class Switch(pydantic.BaseModel, frozen=True, defer_build=True):
     time: pydantic.AwareDatetime
     # Version 0.2.0 did not record these.
     build: str | None = None  # the lease of the build that made the switch
+    saw_running: list[str] = []  # the leases that it saw when it started
     content: list[str] = []  # `content_of` the version, which may be pruned later
     previous_content: list[str] = []
 
@@ -49,7 +51,7 @@ class History:
     """The switches, oldest first. Their names give time and version, so few need be read."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        self.layout = layout
         self.urls, self.times, self.versions = list[str](), list[datetime.datetime](), list[str]()
         for file in storage.list_files(layout.url("history")):
             with suppress(ValueError):  # a name with no real time in it is not ours
@@ -70,7 +72,7 @@ class History:
                 cause = "this is not a history entry"
                 raise DataError(cause, path=url, remedy="Delete it") from None
 
-        return filter(None, map_ahead(read_one, urls, storage.requests_at_once(self._layout.root)))
+        return filter(None, map_ahead(read_one, urls, storage.requests_at_once(self.layout.root)))
 
     def replacement(self, version: str) -> int | None:
         """The position of the switch that last took over from a version."""
@@ -87,7 +89,7 @@ class History:
         own = {manifest.version, *content_of(manifest)}
 
         def is_alike(version: str | None, content: list[str]) -> bool:
-            return bool(own & {version, *(content or _stored_content(self._layout, version))})
+            return bool(own & {version, *(content or _stored_content(self.layout, version))})
 
         for switch in self.read(reversed(self.urls)):
             if switch.action == "rollback" and is_alike(switch.previous, switch.previous_content):
@@ -111,12 +113,18 @@ class Sighting:
         earlier = frozenset(running(layout))
         return cls(now(), latest_id(layout), frozenset(History(layout).urls), earlier)
 
-    def is_overtaken(self, history: History, current: str | None) -> bool:
-        """True if a rollback, or a build that started later, has switched since."""
+    def since(self, history: History, current: str | None) -> list[Switch]:
+        """The switches that others have made meanwhile."""
         # An entry is written before its switch, so those after the current version's never landed.
         landed = max((i + 1 for i, v in enumerate(history.versions) if v == current), default=0)
-        new = (url for url in history.urls[:landed] if url not in self.switches)
-        return any(switch.build not in self.running for switch in history.read(new))
+        return list(history.read(url for url in history.urls[:landed] if url not in self.switches))
+
+
+def _left_behind(history: History, target: str, current: str | None) -> list[str]:
+    """The content of the current version, and of all that came between the target and it."""
+    since = itertools.takewhile(lambda version: version != target, reversed(history.versions))
+    versions = {current, *(since if target in history.versions else ())}
+    return sorted({each for v in versions for each in _stored_content(history.layout, v)})
 
 
 def switch(
@@ -125,7 +133,7 @@ def switch(
     version: str,
     allowed: Callable[[History, str | None], bool] = lambda history, current: True,
     lease: Lease | None = None,
-    started: datetime.datetime | None = None,
+    sighting: Sighting | None = None,
 ) -> bool:
     """Point ``latest.json`` at a version if ``allowed``, and say whether it now points there."""
     entry_url, switched = None, False
@@ -151,11 +159,14 @@ def switch(
             action=action,
             version=version,
             previous=current,
-            started=started or now(),
+            started=sighting.started if sighting else now(),
+            saw_running=sorted(sighting.running) if sighting else [],
             time=time,
             build=lease.id if lease else None,
             content=content,
-            previous_content=_stored_content(layout, current) if action == "rollback" else [],
+            previous_content=_left_behind(history, version, current)
+            if action == "rollback"
+            else [],
         )
         entry_url, switched = layout.url("history", f"{time:{_STAMP}}-{version}.json"), True
         scratch = lease.scratch if lease else layout.work()

@@ -62,7 +62,7 @@ class InputEntry(_Model, frozen=True):
 
 
 class UnitEntry(_Model, frozen=True):
-    """One unit of work. The last three are set where fitted state is carried."""
+    """One unit of work. The last two are set where fitted state is carried."""
 
     key: str  # of the rows that it reads
     split: str | None
@@ -71,7 +71,20 @@ class UnitEntry(_Model, frozen=True):
     summary: str | None = None  # the path of one of the manifest's `summaries`
     state: str | None = None  # a hash of the fitted state that it was built with
     ids: dict[str, NonNegativeInt] = {}  # each vocabulary's tokens at that time
-    counts: list[Entry] = []  # what it added to the vocabularies
+
+
+class CountedFile(_Model, frozen=True):
+    key: str  # of the rows that were counted
+    path: str
+    digest: str
+
+
+class Tally(_Model, frozen=True):
+    """What some files added to the vocabularies' counts."""
+
+    period: str
+    files: list[CountedFile]
+    counts: list[Entry]
 
 
 class WindowEntry(_Model, frozen=True):
@@ -107,7 +120,8 @@ class Manifest(_Model, frozen=True):
     libraries: dict[str, str] = {}
     summaries: list[Entry] = []
     units: list[UnitEntry] = []
-    counted: list[str] = []  # the keys of all units in the vocabularies' counts
+    tallies: list[Tally] = []
+    departed: list[str] = []  # days, or else keys of files, that were counted and have no tally
 
     def _data_entries(self) -> Iterator[Entry]:
         for files in self.splits.values():
@@ -116,7 +130,7 @@ class Manifest(_Model, frozen=True):
 
     def entries(self) -> Iterator[Entry]:
         yield from (*self._data_entries(), *self.rejected, *self.summaries)
-        yield from (entry for unit in self.units for entry in unit.counts)
+        yield from (entry for tally in self.tallies for entry in tally.counts)
 
     def digest(self) -> str:
         """Covers the schema and the data, and nothing that tells where they were made."""

@@ -1,5 +1,6 @@
 """With `carry`, yesterday's ids still mean the same."""
 
+import gzip
 import os
 import shutil
 
@@ -218,3 +219,50 @@ def test_one_bad_day_among_many_stops_publishing(project, windowed):
     message = project.refuse(kind=CheckError, variables={"date": day(17)})
     assert "max_drift = 0.2 (price: " in message
     assert night(project, 17, spec + 'ignore_drift = "price"').status == "published"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("[{ vocab = {", '[{ function = "same.py:same" }, { vocab = {'),
+        ("min_count", 'name = "shared", min_count'),
+        ("[fields.item]", '[fields.product]\ncolumns = "item"'),
+    ],
+)
+def test_a_vocabulary_follows_its_field_through_edits_of_the_spec(carried, old, new):
+    carried.write("same.py", "same = lambda batch: batch['item']")
+    night(carried, 5, NIGHTLY.replace(old, new))
+    field = "product" if "product" in new else "item"
+    assert list(tensorfmt.open_dataset(carried.out).vocabulary(field))[2:] == list("abdec")
+
+
+def test_raising_max_size_admits_the_windows_tokens(project):
+    for number, items in enumerate(DAYS):
+        write_day(project, number, items)
+    night(project, 4, NIGHTLY.replace("max_size = 12", "max_size = 1"))
+    night(project, 4, NIGHTLY)
+    assert vocabulary(project.out) == {"a": 4, "b": 2, "d": 2}
+
+
+def test_files_that_are_deleted_or_compressed_stay_counted_once(project):
+    for number in range(6):
+        project.write(f"{number}.csv", f"row,item,price\n{number},a,1\n")
+        (project.folder / f"{number - 2}.csv").unlink(missing_ok=True)
+        project.build(NAMED_TABLE.replace("*.csv", "*.csv*") + FIELDS + CARRY)
+    last = project.folder / "5.csv"
+    project.write("5.csv.gz", gzip.compress(last.read_bytes()))
+    last.unlink()
+    project.build()
+    assert vocabulary(project.out)["a"] == 6
+
+
+def test_a_day_that_was_absent_for_a_night_is_not_counted_again(carried):
+    spec, marker = (
+        NIGHTLY.replace("days = 4", "days = 4\nmissing = 1"),
+        f"logs/dt={day(1)}/_SUCCESS",
+    )
+    (carried.folder / marker).unlink()
+    night(carried, 4, spec)
+    write_day(carried, 1, "aacz")
+    night(carried, 4)
+    assert vocabulary(carried.out) == {"a": 4, "b": 2, "d": 2}

@@ -125,3 +125,28 @@ def test_split_globs_take_variables(logs):
 def test_spec_errors(logs, old, new, words):
     spec = PLAIN.replace(old, new)
     assert words in logs.refuse(spec, tensorfmt.UsageError, variables={"date": day(5)})
+
+
+def test_an_absent_test_day_is_late_whatever_missing_allows(logs):
+    spec = PLAIN.replace("days = 4", "days = 4\nmissing = 1")
+    assert f"the day {day(8)} is late" in logs.refuse(spec, LateError, variables={"date": day(9)})
+
+
+@pytest.mark.parametrize("marker", ["_SUCCESS", "h1/_SUCCESS"])
+def test_the_ready_file_may_lie_in_the_days_folder_or_below(project, marker):
+    project.write(f"logs/eu/{day(0)}/h1/a.csv", "row\n1\n")
+    project.write("logs/eu/_SUCCESS", "")
+    spec = SOURCE.replace("dt={day}/part-", "*/{day}/*/") + ROWS + "[window]\ndays = 1"
+    project.refuse(spec, LateError, variables={"date": day(1)})
+    project.write(f"logs/eu/{day(0)}/{marker}", "")
+    assert night(project, 1).rows == 1
+
+
+@pytest.mark.parametrize("name", ["*.csv", "a.csv"])
+def test_a_list_of_dated_paths_slides_into_a_new_month(project, name):
+    for date in ("11/28", "11/29", "11/30", "12/01"):
+        project.write(f"logs/{date}/a.csv", "row\n" + "1\n" * 20)
+    paths = [f"logs/{{date-{back}:%m/%d}}/{name}" for back in (3, 2, 1)]
+    source = f'[[source]]\npaths = {paths}\nformat = "csv"\nheader = true\n'
+    night(project, 0, source + ROWS + "[split.ratios]\ntrain = 0.5\ntest = 0.5")
+    assert night(project, 1).reused_units == 2

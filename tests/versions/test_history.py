@@ -7,11 +7,15 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from tensorfmt import storage
 from tensorfmt.pipeline import stages
+from tensorfmt.pipeline.options import BuildOptions
+from tensorfmt.pipeline.runner import Runner
+from tensorfmt.spec.loading import load_spec
 from tensorfmt.storage import local
 from tensorfmt.versions import catalog, history, manifest, pruning
 from tensorfmt.versions.layout import Layout
@@ -131,3 +135,23 @@ def test_opening_compares_no_rejected_file_with_another(project, monkeypatch):
     monkeypatch.setattr(manifest.Entry, "__eq__", lambda *pair: comparisons.append(pair))
     assert len(manifest.open_version(project.out).manifest.rejected) == 20
     assert comparisons == []
+
+
+@pytest.mark.parametrize("newer_ends_first", [False, True])
+def test_of_two_builds_that_planned_at_once_the_newer_data_wins(project, newer_ends_first):
+    build(project, 1)
+    drafts, options = [], BuildOptions()
+    for name in ("b.csv", "c.csv"):
+        project.write(name, "2\n")
+        drafts.append(stages.prepare(loaded := load_spec(project.spec), options))
+    drafts = drafts[::-1] if newer_ends_first else drafts
+    slow = partial(stages.run_build, loaded, Runner(), options, drafts[1])
+    stages.run_build(loaded, Runner(), options, drafts[0])
+    assert slow().status == ("superseded" if newer_ends_first else "published")
+    assert len(project.samples()["0"]) == 3
+
+
+def test_a_rollback_holds_against_every_version_that_it_passes(project):
+    first, *_ = (build(project, value) for value in (1, 2, 3))
+    catalog.rollback(project.out, first.version)
+    assert [build(project, value).status for value in (2, 3)] == ["rolled back"] * 2

@@ -58,6 +58,10 @@ class TokenCounts:
             if cell < len(cells):
                 self._make_room(int(offsets[cell + 1] - offsets[cell]))
 
+    def clear_debts(self) -> None:
+        """Set counts below zero to zero."""
+        np.maximum(self._counts, 0, out=self._counts)
+
     def _make_room(self, token_bytes: int) -> None:
         if (needed := int(self._offsets[self._size]) + token_bytes) > len(self._data):
             if needed > _MOST_BYTES:
