@@ -12,6 +12,7 @@ MARKER = "a marker or metadata file"
 _UNFINISHED_JOB = "the working files of a Spark or Hadoop job"
 
 _STARTS, _ENDS = r"(?<![^/])", r"(?![^/])"  # of a file's or folder's name
+_AFTER_A_SUFFIX = "(?:{})".format("|".join(rf"(?<=\.[a-z]\w{{{n}}}\.)" for n in range(1, 11)))
 
 # Each expression matches only the telling part of a name. A pattern that spells it out wants it.
 _KINDS = {
@@ -24,10 +25,11 @@ _KINDS = {
     r"|(?<=\.)crc$|\$folder\$$|:Zone\.Identifier$",
     "an unfinished copy or download": r"(?<=\.)(?:_COPYING_|_?te?mp|gstmp|part|partial|filepart"
     r"|(?:cr|op)?download|aria2|incomplete|in-?progress(?:\.[\w-]+)?)$"
+    rf"|{_AFTER_A_SUFFIX}(?!\d+$)[\da-f]{{8}}$"  # boto3's a.csv.1aB2c3D4, but not a.csv.20270102
     rf"|(?<=\.)(?:tmp|download)(?=/)|{_STARTS}_te?mp(?=[._-][^/=]*$)",
     "named like a marker": rf"{_STARTS}_(?=[^/.]*$)",
     "an editor's backup or lock file": rf"~{_ENDS}|#$|{_STARTS}~\$|(?<=\.)(?:bak|sw[op]|lock)$"
-    r"|(?:(?<=\.\w{3}\.)|(?<=\.\w{4}\.)|(?<=\.\w{5}\.))orig$",
+    rf"|{_AFTER_A_SUFFIX}orig$",
 }
 _REASONS = list(_KINDS)
 _KNOWN = re.compile("|".join(f"({kind})" for kind in _KINDS.values()), re.IGNORECASE)

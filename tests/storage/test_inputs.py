@@ -17,11 +17,12 @@ LEFTOVERS = """
     _committed_12 _spark_metadata/0 _delta_log/0.json _tmp.-ext-10000/000000_0 __MACOSX/a.csv
     a.csv._COPYING_ a.csv.tmp A.TMP a.csv~ a.csv.~1~ #a.csv# ~$a.csv a.csv.bak a.csv.orig a.csv.swp
     a.csv.crdownload a.csv.part a.csv.download/a.csv a.csv_.gstmp a.csv.crc day_$folder$ Thumbs.db
-    a.csv:Zone.Identifier t/_old/part-0.csv t/_part-1.csv t/x=1/_SUCCESS
+    a.csv:Zone.Identifier t/_old/part-0.csv t/_part-1.csv t/x=1/_SUCCESS a.csv.1aB2c3D4
 """.split()  # noqa: SIM905
 DATA = """
     a.csv _train.csv _x7Qk.jpg _background_noise_/a.wav _temperature/a.csv _col=1/a.csv tmp/a.csv
     t/part-0.csv t/_tmp=1/part-0.csv a.tmp.csv a~b.csv train.orig part-00000 metadata
+    b.csv.20270102 part.0000000a
 """.split()  # noqa: SIM905
 
 
