@@ -22,7 +22,7 @@ LEFTOVERS = """
 DATA = """
     a.csv _train.csv _x7Qk.jpg _background_noise_/a.wav _temperature/a.csv _col=1/a.csv tmp/a.csv
     t/part-0.csv t/_tmp=1/part-0.csv a.tmp.csv a~b.csv train.orig part-00000 metadata
-    b.csv.20270102 part.0000000a
+    b.csv.20270102 shard.0000000a
 """.split()  # noqa: SIM905
 
 
