@@ -8,7 +8,7 @@ import numpy as np
 from tensorfmt import limits
 from tensorfmt.columns import Array
 from tensorfmt.formats.text import scan
-from tensorfmt.formats.text.scan import byte_at
+from tensorfmt.formats.text.looking import byte_at
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_inline
 

@@ -15,7 +15,7 @@ from tensorfmt.formats.csv.punctuation import (
     skip_blanks,
     skip_return,
 )
-from tensorfmt.formats.text.scan import byte_at
+from tensorfmt.formats.text.looking import byte_at
 from tensorfmt.kernels.intrinsics import LANES, Int, equal_bits, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 from tensorfmt.kernels.runs import copy_bytes

@@ -5,7 +5,8 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.formats.csv.punctuation import CR, LF, SPACE, TAB, Rules, is_no_row, is_whitespace
-from tensorfmt.formats.text.scan import SPARE_POSITIONS, byte_bits, store_positions
+from tensorfmt.formats.text.looking import byte_bits
+from tensorfmt.formats.text.scan import SPARE_POSITIONS, store_positions
 from tensorfmt.kernels.intrinsics import (
     LANES,
     Int,

@@ -8,7 +8,7 @@ import numpy as np
 from tensorfmt.columns import Array
 from tensorfmt.formats.text.cell import non_digits
 from tensorfmt.formats.text.escapes import read_escape
-from tensorfmt.formats.text.scan import byte_at
+from tensorfmt.formats.text.looking import byte_at
 from tensorfmt.kernels.intrinsics import (
     LANES,
     Int,

@@ -16,7 +16,7 @@ from tensorfmt.formats.jsonl.scalars import (
     read_string,
 )
 from tensorfmt.formats.text.escapes import unescape
-from tensorfmt.formats.text.scan import byte_at
+from tensorfmt.formats.text.looking import byte_at
 from tensorfmt.kernels.intrinsics import Int, load_word
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 

@@ -16,7 +16,7 @@ from tensorfmt.formats.text.encodings import (
     TENS,
     Encoding,
 )
-from tensorfmt.formats.text.scan import byte_at
+from tensorfmt.formats.text.looking import byte_at
 from tensorfmt.kernels.intrinsics import (
     Int,
     leading_zeros,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.formats.text.scan import byte_bits
+from tensorfmt.formats.text.looking import byte_bits
 from tensorfmt.kernels.intrinsics import LANES, Int, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline
 from tensorfmt.kernels.runs import copy_bytes

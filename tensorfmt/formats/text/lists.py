@@ -12,7 +12,7 @@ from tensorfmt.columns.nesting import keep_nulls
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.text.cell import is_blank
 from tensorfmt.formats.text.escapes import unescape
-from tensorfmt.formats.text.scan import byte_bits
+from tensorfmt.formats.text.looking import byte_bits
 from tensorfmt.kernels.intrinsics import LANES, Int, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 from tensorfmt.kernels.runs import SLACK, copy_bytes

@@ -105,24 +105,6 @@ def count(text: Array, first: int, second: int) -> tuple[int, int]:
 
 
 @bare_inline
-def byte_at(text: Array, at: int) -> int:
-    """``text[at]`` without Numba's test for a negative index."""
-    return Int(text[np.uint64(at)])
-
-
-@bare_inline
-def byte_bits(text: Array, at: int, byte: int) -> np.uint64:
-    """``equal_bits`` that may look past the end of the text."""
-    bits = np.uint64(0)
-    if at + LANES <= len(text):
-        bits = equal_bits(text, at, byte)
-    else:
-        for lane in range(len(text) - at):
-            bits |= np.uint64(text[at + lane] == byte) << np.uint64(lane)
-    return bits
-
-
-@bare_inline
 def store_positions(bits: np.uint64, at: int, positions: Array, count: int) -> int:
     """Append ``at`` plus the number of each set bit to int32 ``positions``. Gives the new count."""
     slot, total = count, count + Int(count_ones(bits))
