@@ -1,13 +1,15 @@
 """The commands that look at a dataset or at files, and import no Prefect."""
 
 import json as json_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tensorfmt.cli import options
-from tensorfmt.cli.options import Command, DatasetPath, Json, format_options
+from tensorfmt.cli.options import Command, DatasetPath, Json, format_options, pairs
 from tensorfmt.cli.output import print_facts, print_json, print_table, say
+from tensorfmt.cli.spelling import as_flags
+from tensorfmt.errors import UsageError
 
 AnyPath = Annotated[
     str, typer.Argument(metavar="PATH", help="A dataset, one of its versions, or files.")
@@ -36,9 +38,13 @@ def inspect(
 
 
 def head(
-    path: AnyPath,
+    path: Annotated[
+        str,
+        typer.Argument(metavar="PATH", help="A spec, a dataset, one of its versions, or files."),
+    ],
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, metavar="N", help="How many.")] = 5,
     split: options.SplitName = None,
+    var: options.Variables = None,
     source_format: options.SourceFormat = None,
     read: options.ReadOptions = None,
     dtype: options.Dtype = None,
@@ -46,11 +52,20 @@ def head(
     header: options.Header = None,
     json: Json = False,
 ) -> None:
-    """Show the first rows."""
+    """Show the first rows, or the first samples that a spec would give."""
     from tensorfmt.tools import inspection
 
     given = format_options(read, "--read", dtype=dtype, shape=shape, header=header)
-    samples = inspection.first_rows(path, rows, split, source_format, given)
+    if path.lower().endswith(".toml") and not source_format:
+        if given:
+            cause = "a spec states how its files are read"
+            raise UsageError(cause, path=path, remedy="Put the options in its [[source]]")
+        samples = _spec_samples(path, rows, split, pairs(var, "--var"))
+    elif var:
+        cause = "variables are for a spec, whose name ends in .toml"
+        raise UsageError(cause, path=path, remedy="Leave --var out")
+    else:
+        samples = inspection.first_rows(path, rows, split, source_format, given)
     if json:
         return print(json_module.dumps(inspection.plain(samples), allow_nan=False))
     return print_table(
@@ -58,6 +73,18 @@ def head(
         for number, sample in enumerate(samples)
         for position, (name, value) in enumerate(sample.items())
     )
+
+
+def _spec_samples(
+    spec: str, count: int, split: str | None, variables: dict[str, str]
+) -> list[dict[str, Any]]:
+    from tensorfmt.spec.loading import load_spec
+    from tensorfmt.tools.preview import preview
+
+    shown = preview(load_spec(spec, variables=variables), count, split)
+    for note in shown.notes:
+        say(f"note: {note}")
+    return shown.samples
 
 
 def validate(
@@ -80,7 +107,7 @@ def validate(
     elif not damage:
         print_facts({"Status": "valid", "Rows": f"{rows:,}", "Files": f"{files:,}"})
     for problem in damage:
-        say(f"error: {problem}")
+        say(f"error: {as_flags(str(problem))}")
     if damage:
         raise typer.Exit(1)
 

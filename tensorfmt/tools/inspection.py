@@ -11,12 +11,11 @@ from rich.filesize import decimal
 
 from tensorfmt import storage
 from tensorfmt.errors import DataError, Error, excerpt
-from tensorfmt.formats import registry
-from tensorfmt.formats.base import Reader
-from tensorfmt.formats.schema import describe
-from tensorfmt.formats.sources import find_sources, open_rows, read_settings
+from tensorfmt.formats.arrow.normalizing import Normalizer
+from tensorfmt.formats.schema import describe, parts_of
+from tensorfmt.formats.sources import open_readers, open_rows
 from tensorfmt.parallel import cores, map_ahead
-from tensorfmt.reading.arrays import sample_at
+from tensorfmt.reading.arrays import value_at
 from tensorfmt.reading.dataset import dataset_at, files_of
 from tensorfmt.versions import audit
 from tensorfmt.versions.manifest import Version
@@ -60,15 +59,6 @@ class Overview(NamedTuple):
         return [*rows, (f"and {more:,} more", "", "")] if more > 0 else rows
 
 
-def _readers(
-    path: str, name: str | None, options: Mapping[str, Any]
-) -> Iterator[tuple[str, Reader[Any]]]:
-    for source in storage.open_inputs([match.file for match in find_sources(path)]):
-        own = name or registry.name_for(source.url, "--from")
-        kind = registry.load(own)
-        yield own, kind.reader(source, read_settings(kind, options), cores())
-
-
 def _dataset_overview(version: Version) -> Overview:
     manifest = version.manifest
     facts = {
@@ -97,7 +87,7 @@ def overview(path: str, name: str | None, options: Mapping[str, Any]) -> Overvie
         "rows": 0,
         "bytes": 0,
     }
-    for own, reader in _readers(path, name, options):
+    for own, reader in open_readers(path, name, options, cores()):
         facts["format"] = own
         facts["files"] += 1
         facts["rows"] += reader.survey(max(reader.source.size, 1)).rows
@@ -108,9 +98,25 @@ def overview(path: str, name: str | None, options: Mapping[str, Any]) -> Overvie
 def first_rows(
     path: str, count: int, split: str | None, name: str | None, options: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
-    batches = open_rows(files_of(path, split), name, options).batches
-    samples = (sample_at(batch, row) for batch in batches for row in range(len(batch)))
-    return list(itertools.islice(samples, count))
+    batches = open_rows(files_of(path, split), name, options, as_stored=True).batches
+    rows = (batch.slice(row, 1) for batch in batches for row in range(len(batch)))
+    return [
+        dict(zip(row.schema.names, map(_shown, row.columns), strict=True))
+        for row in itertools.islice(rows, count)
+    ]
+
+
+def _shown(one: pa.Array) -> Any:
+    """As a sample would hold the value; or, if none can, as near to it as Python comes."""
+    usual = Normalizer(pa.schema({"value": one.type}))(pa.record_batch([one], ["value"]))
+    if parts_of(usual.batch[0].type) and not usual.bad_rows:
+        return value_at(usual.batch[0], 0)
+    if pa.types.is_temporal(one.type) and not one.null_count:  # Python has no nanoseconds
+        return value_at(one, 0).strip()
+    try:
+        return one.to_pylist()[0]
+    except (ValueError, OverflowError):  # such as a date past the year 9999
+        return one.to_string(skip_new_lines=True)[1:-1]
 
 
 def validate(
@@ -122,7 +128,7 @@ def validate(
         damage = [*filter(None, found), *audit.strays_in(version)]
         return len(list(version.manifest.entries())), version.manifest.rows_written, damage
     files, rows, damage = 0, 0, []
-    for _, reader in _readers(path, name, options):
+    for _, reader in open_readers(path, name, options, cores(), as_stored=True):
         files += 1
         try:
             rows += sum(map(len, reader.batches()))

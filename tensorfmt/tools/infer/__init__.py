@@ -1,54 +1,79 @@
-"""``tensorfmt init``: looks at data and writes a spec, with each guess written down."""
+"""``tensorfmt init``: looks at data and writes a spec, with each guess written down.
 
-import os
+layout, dates                       which files are data; splits, pairs, classes, a window
+content, signatures, token_text     their format
+dialect, headers, spellings         how a text table is written
+sources, tables, cells, typed       what the columns hold, as ``findings``
+labels, fields, drafting            the spec, as a ``draft``
+"""
+
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from tensorfmt import storage
-from tensorfmt.formats import registry
-from tensorfmt.formats.sources import find_sources
-from tensorfmt.tools.infer import toml
-from tensorfmt.tools.infer.fields import table_fields, typed_fields
-from tensorfmt.tools.infer.layouts import guess_source
-from tensorfmt.tools.infer.profile import profile_table
-from tensorfmt.tools.infer.toml import Section
+from tensorfmt.errors import Error
+from tensorfmt.formats.csv.options import CsvOptions
+from tensorfmt.spec.loading import load_spec
+from tensorfmt.tools.infer.draft import Draft
+from tensorfmt.tools.infer.drafting import draft_spec
+from tensorfmt.tools.infer.sources import Hints
+from tensorfmt.tools.preview import Preview, preview
 
-_INTRODUCTION = """\
-# A tensorfmt spec. The comments mark guesses: check them, then run `tensorfmt build`.
-
-output = "out"
-"""
-_MORE = """
-# [split]
-# ratios = { train = 0.9, test = 0.1 }
-
-# [shuffle]
-# seed = 1
-"""
+_SETTING = re.compile(r"`(\w+) = ([^`]+)`")
 
 
-def write_spec(path: str, spec: storage.Location, overwrite: bool = False) -> str:
-    url, files = storage.normalize(spec), [match.file for match in find_sources(path)]
+class Started(NamedTuple):
+    draft: Draft
+    rows: int
+    trial: Preview
+
+
+def write_spec(
+    path: str,
+    spec: storage.Location,
+    overwrite: bool = False,
+    source_format: str | None = None,
+    read: Mapping[str, Any] | None = None,
+    label: str | None = None,
+    text: Collection[str] = (),
+) -> Started:
+    """Writes nothing unless the spec gives samples for the data's first rows."""
+    url = storage.normalize(spec)
     if storage.exists(url) and storage.stat(url).size:  # an empty one is the shell's redirection
         storage.refuse_existing(url, overwrite)
-    files = [file for file in files if file.url != url]
-    source = guess_source(storage.Input(files[0]))
-    given = {key: value for key, value, _ in source.keys}
-    kind = registry.load(str(given.pop("format")))
-    readers = [kind.reader(storage.Input(file), kind.read_options.parse(given)) for file in files]
-    if "header" in given:
-        fields = table_fields(profile_table(readers, source), bool(given["header"]))
-    else:
-        fields = typed_fields(readers)
-    source.keys.insert(0, ("paths", _from_spec(path, storage.parent(url)), ""))
-    slotted = any(key == "slot" for field in fields for key, _, _ in field.keys)
-    batches = [Section("[batches]", [("size", 512, "rows in a batch")])] if slotted else []
-    text = _INTRODUCTION + "".join(map(toml.write, [source, *fields, *batches])) + _MORE
-    storage.write_bytes(url, text.encode())
-    return text
+    try:
+        draft, rows = draft_spec(path, url, Hints(source_format, read or {}, label, text))
+        trial = _try(draft, url)
+    except Error as failure:
+        failure.remedy = _without_spec(failure.remedy)
+        raise
+    storage.write_bytes(url, draft.toml().encode())
+    return Started(draft, rows, trial)
 
 
-def _from_spec(path: str, folder: str) -> str:
-    """The data's path as the spec must write it."""
-    whole = storage.normalize(path)
-    if storage.is_local(whole) and storage.is_local(folder) and not os.path.isabs(path):
-        whole = os.path.relpath(whole, folder)
-    return whole.replace("{", "{{").replace("}", "}}")
+def _try(draft: Draft, url: str) -> Preview:
+    folder = storage.parent(url)
+    output = storage.join(folder, draft.output).replace("{", "{{").replace("}", "}}")
+    loaded = load_spec(tomllib.loads(draft.toml()), output, draft.variables)
+    return preview(replace(loaded, url=url, folder=folder), 1)
+
+
+def _without_spec(remedy: str) -> str:
+    """Readers name keys of a spec, and there is none yet. Their options are passed in ``read``."""
+
+    def passed(setting: re.Match[str]) -> str:
+        if setting[1] not in {*CsvOptions.model_fields, "raw", "base", "weights", "multilabel"}:
+            return setting[0]
+        value = tomllib.loads(setting[0].strip("`"))[setting[1]]
+        value = value.replace("\t", r"\t") if isinstance(value, str) else value
+        return f"`read={ {setting[1]: value} }`"
+
+    remedy = _SETTING.sub(passed, remedy.removesuffix("; or allow bad rows with [errors] max_rows"))
+    return re.sub(
+        r"`(skip|encoding|delimiter|names|missing_values|features|slots|as_text)`",
+        r"`read={'\1': ...}`",
+        remedy,
+    )
