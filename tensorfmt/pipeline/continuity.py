@@ -1,10 +1,9 @@
-"""Stops a build that would move rows between splits, or change hashed ids, without being asked to.
+"""Stops a build that would move rows between splits, or change what fields mean, unasked.
 
 A model outlives a version of its dataset. Its test rows must stay test rows, and its embeddings
 must keep their meaning.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,12 +16,14 @@ from tensorfmt.pipeline.inputs import InputFile
 from tensorfmt.pipeline.inventory import Inventory
 from tensorfmt.pipeline.known_files import KnownFile, known_files, old_root
 from tensorfmt.pipeline.samples import text_in_path
+from tensorfmt.spec.field import Field
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.keys import key_text, text_array
 from tensorfmt.spec.recipe import Recipe, SplitKey, source_columns
 from tensorfmt.spec.row_plan import FILE, RANDOM, ROW
+from tensorfmt.spec.source_plan import are_positions
 from tensorfmt.spec.transforms.ids import Hash
-from tensorfmt.spec.transforms.vocabulary import Vocab
+from tensorfmt.spec.writing import one_or_more, toml_key, toml_line
 from tensorfmt.versions.manifest import Manifest, Version
 
 _MOVES = "rows would move to another split"
@@ -37,9 +38,13 @@ def require_continuity(inventory: Inventory, recipe: Recipe, current: Version) -
     old, spec = current.manifest, strict_json(recipe.spec.resolved())
     known = [known_files(inventory, old, number) for number in range(len(recipe.sources))]
     same_split = bool(recipe.spec.split) and spec["split"] == old.spec.get("split")
-    hashed = _with_lasting_ids(recipe, spec, old)
-    changes = [*_other_ids(recipe, spec, old), *_other_names(recipe, known, same_split, hashed)]
+    kept = [name for name in spec["fields"] if spec["fields"][name] == old.spec["fields"].get(name)]
+    changes: list[_Change] = []
+    if any(old.recipe[key] != strict_json(recipe.described[key]) for key in ("columns", "fields")):
+        changes += [change for name in kept for change in _other_columns(recipe, name, old)]
+    changes += _other_names(recipe, known, same_split, kept)
     if same_split:
+        changes += _other_first_source(recipe, known)
         changes += _other_row_numbers(recipe, spec, old, known[0])
         changes += _other_keys(recipe, old, known)
     if changes:
@@ -53,24 +58,16 @@ def require_continuity(inventory: Inventory, recipe: Recipe, current: Version) -
         )
 
 
-def _with_lasting_ids(recipe: Recipe, spec: Mapping[str, Any], old: Manifest) -> list[FieldPlan]:
-    """The fields that the user has not changed, and whose ids are not fitted anew anyway."""
-    kinds = (Hash, Vocab) if recipe.spec.carries or recipe.spec.frozen else (Hash,)
-    return [
-        plan
-        for plan in recipe.fields
-        if any(isinstance(step, kinds) for step in plan.steps)
-        and spec["fields"].get(plan.name) == old.spec.get("fields", {}).get(plan.name)
-    ]
-
-
 def _other_names(
     recipe: Recipe,
     known: Sequence[Sequence[KnownFile]],
     same_split: bool,
-    hashed: Sequence[FieldPlan],
+    kept: Sequence[str],
 ) -> Iterator[_Change]:
+    """``kept`` are the fields that the user has not changed."""
     keys = [key.plan for key in recipe.split_keys]
+    # A field that only stores `_file` is meant to follow the name.
+    fields = [p for p in recipe.fields if p.name in kept and (p.steps or p.names != (FILE,))]
 
     def effect(source: int, file: KnownFile) -> str | None:
         if file.entry.name == file.old_name:
@@ -78,23 +75,25 @@ def _other_names(
         by_place = source == 0 and _follows(recipe, FILE, RANDOM)
         if same_split and (by_place or any(_sees_name(recipe, p, source, file) for p in keys)):
             return _MOVES
-        changed = (plan.name for plan in hashed if _sees_name(recipe, plan, source, file))
-        return next((f"the field {name!r} would get other ids" for name in changed), None)
+        if file.has_moved:  # as from one class's folder to another's, which is meant
+            return None
+        changed = (plan.name for plan in fields if _sees_name(recipe, plan, source, file))
+        return next((f"the field {name!r} would get other values" for name in changed), None)
 
     for source, files in enumerate(known):
         renamed = [file for file in files if effect(source, file)]
         if not renamed:
             continue
-        entry, old_name, _ = renamed[0]
+        entry, old_name, *_ = renamed[0]
         cause = f"since {entry.path} would be named {entry.name!r}, not {old_name!r}"
         cause = f"{effect(source, renamed[0])}, {cause}"
         roots = {old_root(file) for file in files} - {None}
         lines = []
         if any(map(old_root, renamed)):
             root = sorted(map(str, roots))
-            lines += [f"[[source]]  # number {source + 1}", _toml_line("root", _one_or_more(root))]
+            lines += [f"[[source]]  # number {source + 1}", toml_line("root", one_or_more(root))]
         lines += [
-            f"# Rename {file.entry.path} back to {file.old_name}"
+            f"# Restore {file.old_name} in place of {file.entry.path}"
             for file in renamed
             if not old_root(file)
         ][:5]
@@ -122,6 +121,16 @@ def _follows(recipe: Recipe, *built_in: str) -> bool:
     return bool(recipe.rows and set(built_in) & set(recipe.rows.needed_for(added)))
 
 
+def _other_first_source(recipe: Recipe, known: Sequence[Sequence[KnownFile]]) -> Iterator[_Change]:
+    firsts = {file.old_name for files in known for file in files if file.old_source == 0}
+    new = [file for file in known[0] if file.old_source and file.entry.name not in firsts]
+    if new and _follows(recipe, FILE, RANDOM):
+        cause = f"{_MOVES}, since they would follow the name of {new[0].entry.path}"
+        yield _Change(
+            cause, [f"# Move the first [[source]] back to number {new[0].old_source + 1}"]
+        )
+
+
 def _other_row_numbers(
     recipe: Recipe, spec: Mapping[str, Any], old: Manifest, known: Sequence[KnownFile]
 ) -> Iterator[_Change]:
@@ -129,7 +138,7 @@ def _other_row_numbers(
     keys = [key for key in ("header", "skip") if key in then and key in now]
     shifted = sum(then[key] for key in keys) != sum(now[key] for key in keys)
     if shifted and _follows(recipe, ROW, RANDOM) and any(file.is_unchanged for file in known):
-        lines = ["[[source]]  # number 1", *(_toml_line(key, then[key]) for key in keys)]
+        lines = ["[[source]]  # number 1", *(toml_line(key, then[key]) for key in keys)]
         yield _Change(f"{_MOVES}, since they would be counted from another line", lines)
 
 
@@ -143,13 +152,13 @@ def _other_keys(
         {"column": _key_in_0_2(recipe, old), "as_number": False}
     ]
     names = [key["column"] for key in before]
-    kinds = _one_or_more(["number" if key["as_number"] else "text" for key in before])
+    kinds = one_or_more(["number" if key["as_number"] else "text" for key in before])
     if names != [key.column for key in keys]:
         if set(names) <= set(recipe.sources[keys[0].plan.source].names):
             which = "by" if split.ratios else "column"
             now = ", ".join(key.column for key in keys)
             cause = f"{_MOVES}, since `{which}` would mean {now}, not {', '.join(names)}"
-            lines = [_toml_line(which, _one_or_more(names)), _toml_line("by_as", kinds)]
+            lines = [toml_line(which, one_or_more(names)), toml_line("by_as", kinds)]
             yield _Change(cause, ["[split]", *lines[: 2 if split.ratios else 1]])
         return
     for key, then in zip(keys, before if split.ratios else (), strict=False):
@@ -158,14 +167,15 @@ def _other_keys(
         if (example := _other_spelling(recipe, key, known[key.plan.source])) is not None:
             how = "a number" if key.as_number else "text"
             cause = f"{_MOVES}, since {key.column!r} would count as {how}{example}"
-            yield _Change(cause, ["[split]", _toml_line("by_as", kinds)])
+            yield _Change(cause, ["[split]", toml_line("by_as", kinds)])
             return
 
 
 def _key_in_0_2(recipe: Recipe, old: Manifest) -> str:
     """Release 0.2.0 recorded only the spec's `by`, and took its one column as text."""
     key, by = recipe.split_keys[0], old.spec["split"]["by"]
-    names = source_columns(old.recipe)[key.plan.source]
+    sources = source_columns(old.recipe)
+    names = sources[min(key.plan.source, len(sources) - 1)]
     if isinstance(by, int):
         return names[by]
     plans = [FieldPlan.parse(plan) for plan in old.recipe["fields"] if plan["name"] == by]
@@ -198,62 +208,47 @@ def _key_cells(recipe: Recipe, key: SplitKey, entry: InputFile) -> Iterator[pa.A
         yield from (block.batch.column(0) for block in reader.pick(picks))
 
 
-def _other_ids(recipe: Recipe, spec: Mapping[str, Any], old: Manifest) -> Iterator[_Change]:
-    earlier = [FieldPlan.parse(plan) for plan in old.recipe["fields"]]
-    for name, field in recipe.spec.fields.items():
-        written = spec["fields"][name]
-        if written != old.spec.get("fields", {}).get(name):
+def _other_columns(recipe: Recipe, name: str, old: Manifest) -> Iterator[_Change]:
+    """Positions, in `columns` and in salts, are those of whichever file is first."""
+    sources = [source.names for source in recipe.sources]
+    field = recipe.spec.fields[name]
+    earlier = [FieldPlan.parse(p) for p in old.recipe["fields"] if p["name"].startswith(name)]
+    then, old_salts = _columns_of(name, field, earlier, source_columns(old.recipe))
+    now, new_salts = _columns_of(name, field, recipe.fields, sources)
+    named = {column for names in sources if not are_positions(names) for column in names}
+    swapped = (
+        then != now[: len(then)] and set(then) <= named | set(now) and not named.isdisjoint(then)
+    )
+    causes = [f"would read {_some(now)}, not {_some(then)}"] if swapped else []
+    lines = [toml_line("columns", one_or_more(then))] if swapped else []
+    steps = list(written := old.spec["fields"][name].get("transform", []))
+    for position, step in enumerate(field.transform or ()):
+        if not isinstance(step, Hash) or step.salt in (False, "name"):
             continue
-        steps, causes = list(written.get("transform", ())), []
-        for position, step in enumerate(field.transform or ()):
-            if not isinstance(step, Hash):
-                continue
-            then = _salts(name, step, earlier, source_columns(old.recipe))
-            now = _salts(name, step, recipe.fields, [source.names for source in recipe.sources])
-            available = {column for source in recipe.sources for column in source.names}
-            swapped = list(then) != list(now)[: len(then)] and then.keys() <= available
-            moved = [column for column in now if then.get(column, now[column]) != now[column]]
-            if moved or (swapped and not then.keys() <= now.keys()):
-                causes.append(moved[0] if moved else next(iter(then.keys() - now.keys())))
-                kept = then if swapped else {c: then.get(c, salt) for c, salt in now.items()}
-                salt = list(kept.values()) if step.salt and step.salt != "name" else step.salt
-                steps[position] = {"hash": {"size": step.size, "salt": salt}}
-        if causes:
-            lines = [f"[fields.{_toml_key(name)}]"]
-            lines += [_toml_line("columns", _one_or_more(list(then)))] if swapped else []
-            cause = (
-                f"the field {name!r} would get other ids, since its column {causes[0]!r} has moved"
-            )
-            yield _Change(cause, [*lines, _toml_line("transform", steps)])
+        before = dict(zip(then, step.salts(old_salts, then), strict=True))
+        after = dict(zip(now, step.salts(new_salts, now), strict=True))
+        moved = [column for column in now if before.get(column, after[column]) != after[column]]
+        causes += [f"would get other ids, since its column {c!r} has moved" for c in moved[:1]]
+        if moved or swapped:
+            salts = list(map((after | before).get, then if swapped else now))
+            steps[position] = {"hash": {"size": step.size, "salt": salts}}
+    if causes:
+        lines += [toml_line("transform", steps)] if steps != written else []
+        yield _Change(f"the field {name!r} {causes[0]}", [f"[fields.{toml_key(name)}]", *lines])
 
 
-def _salts(
-    field: str, step: Hash, plans: Sequence[FieldPlan], sources: Sequence[Sequence[str]]
-) -> dict[str, int | str]:
-    """The salt of each column of one of the spec's fields, which `per_column` makes several."""
-    names, defaults = list[str](), list[int | str]()
-    for plan in plans:
+def _columns_of(
+    name: str, field: Field, plans: Sequence[FieldPlan], sources: Sequence[Sequence[str]]
+) -> tuple[list[str], list[int | str]]:
+    """The columns and default salts of a field, which `per_column` gives several plans."""
+    names, salts = list[str](), list[int | str]()
+    for plan in (plan for plan in plans if plan.name.startswith(name)):
         own = plan.column_names(sources[plan.source])
-        if plan.salts and plan.name in (field, f"{field}_{own[0]}"):
-            names, defaults = names + own, [*defaults, *plan.salts]
-    return dict(zip(names, step.salts(defaults, names), strict=True))
+        if plan.name == (f"{name}_{own[0]}" if field.per_column else name):
+            names += own
+            salts += plan.salts
+    return names, salts
 
 
-def _one_or_more(values: Sequence[str]) -> str | Sequence[str]:
-    return values[0] if len(values) == 1 else values
-
-
-def _toml_key(key: str) -> str:
-    return key if key.isascii() and key.isidentifier() else _toml(key)
-
-
-def _toml_line(key: str, value: Any) -> str:
-    return f"{_toml_key(key)} = {_toml(value)}"
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(_toml_line(*item) for item in value.items())} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:4])) + ", ..." * (len(names) > 4)

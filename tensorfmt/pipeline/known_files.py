@@ -16,25 +16,35 @@ class KnownFile(NamedTuple):
 
     entry: InputFile
     old_name: str
-    is_unchanged: bool
+    old_source: int
+    is_unchanged: bool  # in content
+    has_moved: bool
 
 
 def known_files(inventory: Inventory, old: Manifest, source: int) -> list[KnownFile]:
-    """Found by their place, or by their content if they have moved."""
-    if source >= len(old.spec["source"]):
-        return []
-    folder, patterns = inventory.loaded.folder, old.spec["source"][source]["paths"]
-    before = {storage.normalize(e.path, folder): e for e in old.inputs if e.source == source}
-    now = inventory.sources[source]
+    """Found by their place, also if they have been compressed, or else by their content."""
+    folder, old_sources, now = (
+        inventory.loaded.folder,
+        old.spec["source"],
+        inventory.sources[source],
+    )
+    # Where two sources read one file, the entry of this source comes last, and wins.
+    entries = sorted(old.inputs, key=lambda entry: entry.source == source)
+    before = {storage.normalize(e.path, folder): e for e in entries if e.source < len(old_sources)}
+    present = {entry.file.url for files in inventory.sources for entry in files}
+    gone = {url: e for url, e in before.items() if url not in present and e.source == source}
     copies = Counter([*(e.digest for e in before.values()), *(entry.digest for entry in now)])
-    gone = before.keys() - {entry.file.url for entry in now}
-    moved = {before[url].digest: before[url] for url in gone if copies[before[url].digest] == 2}
+    by_content = {e.digest: e for e in gone.values() if copies[e.digest] == 2}
+    unpacked = {storage.without_compression(url): e for url, e in gone.items()}
     known = []
     for entry in now:
+        url = entry.file.url
+        then = before.get(url) or unpacked.get(storage.without_compression(url))
         # In a window, a new day is no old one, whatever it holds.
-        if then := before.get(entry.file.url) or (not entry.period and moved.get(entry.digest)):
+        if then := then or (None if entry.period else by_content.get(entry.digest)):
+            name = then.name or _name_in_0_2(then, old_sources[then.source]["paths"])
             same = then.digest == entry.digest if then.digest else then.bytes == entry.file.size
-            known.append(KnownFile(entry, then.name or _name_in_0_2(then, patterns), same))
+            known.append(KnownFile(entry, name, then.source, same, url not in before))
     return known
 
 

@@ -235,5 +235,5 @@ def text_in_path(plan: FieldPlan, entry: InputFile) -> str:
     found = re.search(plan.settings.from_path or "", entry.name)
     if not found or found[1] is None:
         cause = f"{entry.name!r} does not match `from_path` of the field {plan.name!r}"
-        raise DataError(cause, path=entry.file.url, remedy="Correct the pattern, or `paths`")
+        raise DataError(cause, path=entry.file.url, remedy="Correct the pattern, `paths` or `root`")
     return found[1]

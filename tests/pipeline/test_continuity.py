@@ -1,5 +1,6 @@
 """From one version to the next, rows keep their splits and values their ids."""
 
+import gzip
 import json
 import tomllib
 
@@ -79,7 +80,7 @@ def test_a_renamed_file_stops_a_split_by_row_but_not_one_by_value(project):
     table(project, "a.csv", 0)
     project.build(NAMED_TABLE + N + RATIOS)
     (project.folder / "a.csv").rename(project.folder / "b.csv")
-    assert "Rename b.csv back to a.csv" in refuse(project)[0]
+    assert "Restore a.csv in place of b.csv" in refuse(project)[0]
     assert project.build(force=True).status == "published"
     project.build(NAMED_TABLE + N + RATIOS + 'by = "user"')
     (project.folder / "b.csv").rename(project.folder / "c.csv")
@@ -147,7 +148,7 @@ def test_a_moved_column_stops_and_salt_keeps_its_ids(project, columns):
     before = project.samples()
     project.write("a.csv", "first,n,user\nx,0,0\n")
     message, keys = refuse(project)
-    assert "the field 'id' would get other ids" in message
+    assert "the field 'id' would " in message
     follow(project, keys)
     assert project.samples() == {name: ids[:1] + ids for name, ids in before.items()}
 
@@ -159,9 +160,45 @@ def test_a_hashed_path_keeps_its_ids_when_paths_widen(project, cells):
     project.build(source("data/**/*.csv") + field)
     before = project.samples()
     message, keys = refuse(project, source("**/*.csv") + field)
-    assert "the field 'shop' would get other ids" in message
+    assert "the field 'shop' would get other values" in message
     follow(project, keys)
     assert project.samples() == before
+
+
+def test_a_clash_of_names_does_not_relabel_files_but_moving_one_does(project):
+    table(project, "train/cat_1.csv", 0), table(project, "test/dog_2.csv", 40)
+    project.build(source(["train/*.csv", "test/*.csv"]) + "[fields.kind]\nfrom_path = '^([a-z]+)'")
+    (project.folder / "test/dog_2.csv").rename(project.folder / "test/cow_2.csv")
+    project.build()
+    table(project, "test/cat_1.csv", 80)
+    follow(project, refuse(project)[1])
+    assert project.samples()["kind"][::40] == ["cat", "cow", "cat"]
+
+
+def test_compressing_a_file_stops_a_split_by_row(project):
+    path = table(project, "a.csv", 0)
+    project.build(source("a.*") + N + RATIOS)
+    project.write("a.csv.gz", gzip.compress(path.read_bytes()))
+    path.unlink()
+    assert "Restore a.csv in place of a.csv.gz" in refuse(project)[0]
+
+
+def test_swapping_sources_stops_a_split_by_row(project):
+    table(project, "x.csv", 0), project.write("y.csv", "label\n" + "1\n" * 40)
+    project.build(source("x.csv") + source("y.csv") + RATIOS)
+    assert "back to number 2" in refuse(project, source("y.csv") + source("x.csv") + RATIOS)[0]
+
+
+@pytest.mark.parametrize("columns", ["0", '"0:2"', '"0:2"\nper_column = true'])
+def test_a_position_keeps_its_column_when_another_file_is_first(project, columns):
+    project.write("b.csv", "x,y\n1,2\n")
+    project.build(f'{NAMED_TABLE}[fields.v]\ndtype = "int8"\ncolumns = {columns}')
+    before = project.samples()
+    project.write("a.csv", "y,x\n2,1\n")
+    message, keys = refuse(project)
+    assert "the field 'v' would read 'y'" in message
+    follow(project, keys)
+    assert project.samples() == {name: values * 2 for name, values in before.items()}
 
 
 def test_a_key_chosen_by_position_stops_when_it_means_another_column(project):
