@@ -31,8 +31,8 @@ def offsets_fit(offsets: Array, size: int) -> bool:
 
 def _is_list(type_: pa.DataType) -> bool:
     """A fixed-size list of single numbers or texts is a shape, and not a list."""
-    if not pa.types.is_fixed_size_list(type_):
-        return bool(pa.types.is_list(type_))
+    if not isinstance(type_, pa.FixedSizeListType):
+        return type(type_) in (pa.ListType, columns.VaryingTensor)
     return pa.types.is_nested(item := type_.value_type) or isinstance(item, pa.FixedShapeTensorType)
 
 
@@ -53,16 +53,16 @@ class Nesting:
         self.ids: pa.Array | None = None
         self._varying: columns.VaryingTensor | None = None
         self._arrays = [column]  # every array on the way down
-        while _is_list(items.type) or isinstance(items.type, columns.VaryingTensor):
-            if isinstance(items.type, columns.VaryingTensor):
-                self._varying, sizes = items.type, items.storage.field("sizes")
+        while _is_list(type_ := items.type):
+            if isinstance(type_, columns.VaryingTensor):
+                self._varying, sizes = type_, items.storage.field("sizes")
                 self.sizes, items = columns.cells(sizes), items.storage.field("data")
                 self._arrays += [sizes, self.sizes, items]
-            sparse = columns.is_sparse(items.type)
-            if pa.types.is_list(items.type):
+            sparse = columns.is_sparse(type_)
+            if isinstance(items, pa.ListArray):
                 offsets, items = columns.unnest(items)
             else:
-                offsets = np.arange(len(items) + 1) * items.type.list_size
+                offsets = np.arange(len(items) + 1) * type_.list_size
                 items = columns.cells(items)
             self.levels.append(offsets)
             self._arrays.append(items)
@@ -71,13 +71,14 @@ class Nesting:
             if sparse:
                 self.ids, items = items.field("id"), items.field("value")
                 self._arrays += [self.ids, items]
+                type_ = items.type
                 break
         self.shape: Shape = ()
         self.count = len(items)  # of the values inside the lists
-        if isinstance(items.type, pa.FixedShapeTensorType):
-            self.shape, items = tuple(items.type.shape), columns.cells(items.storage)
-        elif pa.types.is_fixed_size_list(items.type):
-            self.shape, items = (items.type.list_size,), columns.cells(items)
+        if isinstance(type_, pa.FixedShapeTensorType):
+            self.shape, items = tuple(type_.shape), columns.cells(items.storage)
+        elif isinstance(type_, pa.FixedSizeListType):
+            self.shape, items = (type_.list_size,), columns.cells(items)
         self.items = items
         self.width = math.prod(self.shape)
         self.sparse = self.ids is not None

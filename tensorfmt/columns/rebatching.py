@@ -1,6 +1,6 @@
 """Cuts a stream of record batches into batches of a wanted size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -50,11 +50,23 @@ def sums_between(values: Array, offsets: Array) -> Array:
     return np.diff(np.append(0, values.cumsum())[offsets])
 
 
+def _row_bytes(batch: pa.RecordBatch) -> int | Array:
+    return sum(sorted(map(_value_bytes, batch.columns), key=np.ndim))
+
+
+def _mean_row_bytes(batch: pa.RecordBatch) -> int:
+    return int(max(batch.nbytes // max(len(batch), 1), batch.num_columns))
+
+
 class Cutter:
     """Hands out consecutive rows. ``taken`` is the size in bytes of what ``take`` last gave."""
 
-    def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
-        self._batches = iter(batches)
+    def __init__(
+        self,
+        batches: Iterable[pa.RecordBatch],
+        measure: Callable[[pa.RecordBatch], int | Array] = _row_bytes,
+    ) -> None:
+        self._batches, self._measure = iter(batches), measure
         self._returned: list[pa.RecordBatch] = []
         self._batch: pa.RecordBatch = ()
         self._before: Array = np.zeros(1, np.int64)  # the bytes before each row of the batch
@@ -65,7 +77,7 @@ class Cutter:
             batch = self._returned.pop() if self._returned else next(self._batches, None)
             if batch is None:
                 return False
-            sizes = sum(sorted(map(_value_bytes, batch.columns), key=np.ndim))
+            sizes = self._measure(batch)
             self._batch, self._row = batch, 0
             if isinstance(sizes, int):
                 self._before = np.arange(0, (len(batch) + 1) * max(sizes, 1), max(sizes, 1))
@@ -110,9 +122,10 @@ def rebatched(
 
     Each holds a whole ``multiple`` of rows, except a last one that holds fewer than that.
     By default the batches are copies, cut at places that depend on the rows alone: use that
-    where the cuts show in the stored bytes. With ``copy=False``, large inputs are only sliced.
+    where the cuts show in the stored bytes. ``copy=False`` is faster: it goes by the mean size of
+    an input's rows, and only slices large inputs.
     """
-    cutter = Cutter(batches)
+    cutter = Cutter(batches, _row_bytes if copy else _mean_row_bytes)
     while cutter.has_more():
         if copy or cutter.batch_bytes < size // 4:
             parts = list(cutter.take(size))

@@ -34,7 +34,7 @@ _log = logging.getLogger("tensorfmt")
 class Shard(NamedTuple):
     folder: str  # its version's
     records: Entry
-    index: Entry
+    chunk_index: Entry
 
     @property
     def url(self) -> str:
@@ -61,7 +61,7 @@ class Chunks:
         self._excerpts = Counter[ChunkPlace]()  # how many have been downloaded from each chunk
         self._quiet_until = 0.0  # one warning speaks for all threads
         folders = {shard.folder for shard in shards}
-        self._requests = max(map(storage.requests_at_once, folders), default=1)
+        self._threads = 2 * max(map(storage.requests_at_once, folders), default=1)
 
     def without_patience(self) -> "Chunks":
         return Chunks(self.shards, self._cache, 0)
@@ -105,7 +105,7 @@ class Chunks:
         self, fetch: Callable[[T], R], items: Sequence[T], stop: threading.Event | None = None
     ) -> Generator[R, None, None]:
         stop = stop or threading.Event()
-        threads = min(max(self._requests, 2), len(items))
+        threads = min(self._threads, len(items))
         try:
             yield from map_ahead(partial(self._patiently, fetch, stop), items, threads)
         finally:

@@ -18,7 +18,7 @@ def _printable(text: str) -> str:
 
 
 def _type_of(field: pa.Field) -> str:
-    return describe(field.type) + " or null" * field.nullable
+    return describe(field.type) + (" or null" if field.nullable else "")
 
 
 def as_line(title: str, schema: pa.Schema) -> str:

@@ -24,7 +24,7 @@ def _state(version: Version, name: str) -> pa.Table:
 
 def _vocabularies(version: Version) -> dict[str, str]:
     """Each state's name, by shared name and by field. A field's own name comes first."""
-    shared, by_field = {}, {}
+    shared, by_field = dict[str, str](), {}
     for plan in _plans(version).values():
         for state, step in plan.fitted_steps():
             if isinstance(step, Vocab):

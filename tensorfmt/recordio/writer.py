@@ -128,8 +128,8 @@ def _blocks(records: Sequence[bytes] | pa.Array | pa.ChunkedArray | Records) -> 
     elif isinstance(records, pa.Array):
         for first in range(0, len(records) or 1, _ARROW_RECORDS):
             values, bounds = binary_buffers(records.slice(first, _ARROW_RECORDS))
-            ends = np.clip(bounds[[0, -1]], 0, len(values)).tolist()
-            cuts = np.searchsorted(bounds, np.arange(*ends, _BLOCK_BYTES, bounds.dtype))
+            low, high = np.clip(bounds[[0, -1]], 0, len(values)).tolist()
+            cuts = np.searchsorted(bounds, np.arange(low, high, _BLOCK_BYTES, dtype=bounds.dtype))
             for start, stop in pairwise(sorted({0, *cuts.tolist(), len(bounds) - 1})):
                 yield Records.from_bounds(values, bounds[start : stop + 1])
     else:

@@ -61,4 +61,5 @@ def bad_rows_of(
 ) -> list[BadRow]:
     """At most one finding a row. ``size`` is the rows in a batch, if the batches are known."""
     found = _bad_ids(samples, name, dim) + _bad_values(samples, name)
-    return one_a_row(found + _bad_subsequences(samples, name, size))
+    found += _bad_subsequences(samples, name, size)
+    return found and one_a_row(found)

@@ -42,7 +42,7 @@ SlotParts: TypeAlias = Mapping[str, Part]
 
 def dtype_of(name: str) -> DType:
     """Strings are held as bytes, each after its length."""
-    return {"values": FLOAT, "strings": _BYTE}.get(name, _WORD)
+    return FLOAT if name == "values" else _BYTE if name == "strings" else _WORD
 
 
 def strings_of(part: Part) -> pa.Array:
@@ -79,10 +79,6 @@ class _Field(NamedTuple):
     sizes: PerBatch = 1
     dtype: DType = _COUNT
 
-    @property
-    def repeats(self) -> bool:
-        return isinstance(self.items, int) or self.items.ndim == 2
-
 
 def _fields(header: Header, slots: Sequence[SlotParts]) -> Iterator[_Field]:
     pairs = zip(header.slots, slots, strict=True)
@@ -116,20 +112,22 @@ def encode_parts(header: Header, weight: int, slots: Sequence[SlotParts], count:
 def _fill_equal_batches(fields: Sequence[_Field], table: Array) -> None:
     """Each row of ``table`` is a batch. Items are converted as they are copied."""
     at = 0
-    for field in fields:
-        end = at + field.sizes * field.dtype.itemsize
-        items = field.items if field.repeats else np.reshape(field.items, (len(table), field.sizes))
-        np.copyto(table[:, at:end].view(field.dtype), items, casting="unsafe")
+    for items, sizes, dtype in fields:
+        end = at + sizes * dtype.itemsize
+        if not isinstance(items, int) and items.ndim == 1:
+            items = items.reshape(len(table), sizes)
+        np.copyto(table[:, at:end].view(dtype), items, casting="unsafe")
         at = end
 
 
 def _fill_batches(fields: Sequence[_Field], data: Array, starts: Array) -> None:
     count, to = len(starts), starts.copy()
-    for field in fields:
-        sizes = np.full(count, field.sizes * field.dtype.itemsize, np.int64)
-        at = np.zeros(count, np.int64) if field.repeats else starts_of(sizes)
-        source = np.ascontiguousarray(field.items, field.dtype).reshape(-1).view(np.uint8)
-        if len(source) != (sizes[0] if field.repeats else at[-1]):
+    for items, each, dtype in fields:
+        sizes = np.full(count, each * dtype.itemsize, np.int64)
+        repeats = isinstance(items, int) or items.ndim == 2
+        at = np.zeros(count, np.int64) if repeats else starts_of(sizes)
+        source = np.ascontiguousarray(items, dtype).reshape(-1).view(np.uint8)
+        if len(source) != (sizes[0] if repeats else at[-1]):
             raise UsageError("the columns do not fit the slot header", remedy="Correct the header")
         copy_runs(data, to, source, at, sizes)
         to += sizes
