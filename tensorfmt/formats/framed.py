@@ -45,7 +45,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
 
     @abstractmethod
     def _scan(self) -> ScanT:
-        """Read the whole file for what no header states."""
+        """Reads the whole file to find its columns, which no header states."""
 
     @abstractmethod
     def _sample_schema(self) -> pa.Schema: ...
@@ -54,7 +54,7 @@ class FramedReader(Reader[OptionsT], Generic[OptionsT, ScanT]):
     def _sample_blocks(self, start: SeekPoint) -> Iterator[Block]: ...
 
     def _files(self) -> Hashable:
-        """Those that a scan depends on."""
+        """The files that a scan depends on."""
         return self.source.file
 
     @cached
@@ -112,7 +112,7 @@ def check_names(names: Sequence[str]) -> None:
 
 
 def label_of(fields: Sequence[pa.Field], stated: str | None) -> str | None:
-    """The stated column, else that named "label", else of two columns the only single number.
+    """The label's column: as stated, or named "label", or the only scalar of two columns.
 
     An empty name states that there is none.
     """

@@ -37,7 +37,7 @@ def joined_integers(parts: list[Array]) -> Array:
 
 
 class Index(NamedTuple):
-    """In the order of the offsets. Keys are text, since MXNet allows keys that are not numbers."""
+    """An ``.idx`` file, sorted by offset. Keys are text, since MXNet allows any."""
 
     url: str
     keys: pa.Array
@@ -79,7 +79,7 @@ class Index(NamedTuple):
         raise DataError(cause, path=self.url, remedy=_REMEDY)
 
     def keys_at(self, starts: Array) -> pa.Array | None:
-        """None unless all are listed."""
+        """The keys of the records at these offsets, or None if the index lacks one."""
         if not np.isin(starts, self.offsets).all():
             return None
         return self.keys.take(columns.from_numpy(self.offsets.searchsorted(starts)))

@@ -31,7 +31,7 @@ from tensorfmt.formats.samples import files as sample_files
 from tensorfmt.formats.samples.pickled import PickledLayout
 from tensorfmt.parallel import cached, cores
 from tensorfmt.recordio import ChunkWriter, Loss, Records, SalvageReport, read_chunks
-from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, Header
+from tensorfmt.recordio.chunked import HEADER, MAGIC, Chunked, ChunkHeader
 from tensorfmt.recordio.dialect import HEAD_BYTES, cut
 from tensorfmt.recordio.dialects import dialect_of_chunk
 from tensorfmt.recordio.pickles import load_sample
@@ -115,7 +115,7 @@ class RecordIOReader(Reader[ReadOptions]):
         """The other dialects have formats of their own, and are read here only as bytes."""
         return MAGIC.startswith(self.source.read(0, len(MAGIC)))
 
-    def _headers(self) -> Iterator[tuple[int, Chunked, Header]]:
+    def _headers(self) -> Iterator[tuple[int, Chunked, ChunkHeader]]:
         offset, url, size = 0, self.source.url, self.source.size
         with self.source.open() as stream:
             while offset < size:

@@ -54,7 +54,7 @@ class Schedule:
             start, end = start - len(left), end - len(left)
 
     def positions(self, rank: int, steps: range) -> list[range]:
-        """Those of consecutive steps. Padding takes the next rank's first sample again."""
+        """The positions that a rank reads in these steps. Padding repeats the next rank's first."""
         start, end = self._edge(rank, steps.start), self._edge(rank, steps.stop)
         again = self._left[0][:1] if end > self._total and end > start else range(0)
         return [*self._ranges(start, end), *filter(None, [again])]

@@ -9,12 +9,12 @@ from tensorfmt.recordio.dialect import (
     HEAD_BYTES,
     READ_BYTES,
     REMEDY,
+    ByteSource,
     Chunk,
     Dialect,
     HeldSource,
     PendingChunk,
     Readable,
-    Source,
     corrupt,
     cut,
 )
@@ -47,7 +47,7 @@ def read_chunks(
     yielded before the error is raised. Where records are framed alone, a chunk holds about
     ``read_bytes`` of them.
     """
-    pending = _pending_chunks(Source(stream, url, offset, size, first_read=read_bytes), dialect)
+    pending = _pending_chunks(ByteSource(stream, url, offset, size, first_read=read_bytes), dialect)
     threaded = threads > 1 and size - offset >= 4 * _GROUP_BYTES
     for chunk in pending:
         yield chunk.decode()
@@ -73,7 +73,7 @@ def decode_chunk(data: bytes, url: str, offset: int, dialect: str | None = None)
     return pending[0].decode()
 
 
-def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[PendingChunk]:
+def split(source: ByteSource, dialect: Dialect, detected: bool) -> Iterator[PendingChunk]:
     """The chunks of a plain stream. Joined files can mix the dialects that share a magic."""
     if not (detected and isinstance(dialect, Chunked)):
         yield from dialect.split(source)
@@ -82,7 +82,7 @@ def split(source: Source, dialect: Dialect, detected: bool) -> Iterator[PendingC
         yield dialect_of_chunk(head).read_chunk(source)
 
 
-def _pending_chunks(source: Source, name: str | None) -> Iterator[PendingChunk]:
+def _pending_chunks(source: ByteSource, name: str | None) -> Iterator[PendingChunk]:
     dialect = None if name is None else dialect_named(name)
     if not (head := source.peek(HEAD_BYTES)):
         return

@@ -20,13 +20,13 @@ from tensorfmt.limits import MAX_CHUNK_BYTES
 from tensorfmt.recordio.compression import BadBodyError, Codec
 from tensorfmt.recordio.dialect import (
     REMEDY,
+    ByteSource,
     Chunk,
     Claim,
     Dialect,
     Encoded,
     PendingChunk,
     Scratch,
-    Source,
     corrupt,
     cut,
 )
@@ -36,7 +36,7 @@ MAGIC = b"\x04\x03\x02\x01"
 HEADER = struct.Struct("<4s4I")
 
 
-class Header(NamedTuple):
+class ChunkHeader(NamedTuple):
     checksum: int
     compressor: int
     size: int
@@ -66,7 +66,7 @@ class Chunked(Dialect):
     ) -> None:
         self.name, self.checksum, self.codecs = name, checksum, codecs
         self._words = words
-        self._places = [1 + words.index(field) for field in Header._fields]
+        self._places = [1 + words.index(field) for field in ChunkHeader._fields]
         self._compressors = {codec.name: number for number, codec in codecs.items()}
         self.compressions = tuple(self._compressors)
         if chunk_records:
@@ -75,14 +75,14 @@ class Chunked(Dialect):
     def encode(self, body: Array, count: int, compression: str, scratch: Scratch) -> Encoded:
         compressor = self._compressors[compression]
         stored = self.codecs[compressor].pack(body, scratch)
-        header = Header(self.checksum(stored, 0), compressor, len(stored), count)
+        header = ChunkHeader(self.checksum(stored, 0), compressor, len(stored), count)
         return Encoded((memoryview(self.pack_header(header)), stored.data))
 
-    def split(self, source: Source) -> Iterator[PendingChunk]:
+    def split(self, source: ByteSource) -> Iterator[PendingChunk]:
         while source.offset != source.end:
             yield self.read_chunk(source)
 
-    def read_chunk(self, source: Source) -> PendingChunk:
+    def read_chunk(self, source: ByteSource) -> PendingChunk:
         assert source.end is not None
         offset = source.offset
         header = self.parse_header(source.read(HEADER.size), source.url, offset)
@@ -102,14 +102,14 @@ class Chunked(Dialect):
     def size_before(self, before: bytes) -> int:
         return int.from_bytes(before[-PREFIX:], "little")
 
-    def pack_header(self, header: Header) -> bytes:
+    def pack_header(self, header: ChunkHeader) -> bytes:
         return HEADER.pack(MAGIC, *[getattr(header, word) for word in self._words])
 
-    def unpack_header(self, head: bytes) -> Header:
+    def unpack_header(self, head: bytes) -> ChunkHeader:
         words = HEADER.unpack_from(head)
-        return Header(*[words[place] for place in self._places])
+        return ChunkHeader(*[words[place] for place in self._places])
 
-    def parse_header(self, head: bytes, url: str, offset: int) -> Header:
+    def parse_header(self, head: bytes, url: str, offset: int) -> ChunkHeader:
         if not MAGIC.startswith(head[:4]):
             raise corrupt(url, offset, f"a chunk starts with {head[:4].hex()}, not {MAGIC.hex()}")
         if len(head) < HEADER.size:
@@ -125,7 +125,7 @@ class Chunked(Dialect):
             return header
         raise corrupt(url, offset, detail)
 
-    def decode(self, header: Header, stored: Array, url: str, offset: int) -> Chunk:
+    def decode(self, header: ChunkHeader, stored: Array, url: str, offset: int) -> Chunk:
         if (computed := self.checksum(stored, 0)) != header.checksum:
             detail = f"a chunk's checksum is {computed:08x} but {header.checksum:08x} is stored"
             raise corrupt(url, offset, detail)

@@ -70,7 +70,7 @@ class _Filling(Protocol):
 Readable: TypeAlias = _Filling | BinaryIO  # binary streams have readinto, though BinaryIO omits it
 
 
-class Source:
+class ByteSource:
     """A stream read strictly forward, from ``offset`` up to ``end`` if that is known."""
 
     def __init__(
@@ -118,7 +118,10 @@ class Source:
         return data
 
 
-class HeldSource(Source):
+Source = ByteSource
+
+
+class HeldSource(ByteSource):
     """Bytes that are in memory already, and so need no copy."""
 
     def __init__(self, data: bytes, url: str, offset: int) -> None:
@@ -147,7 +150,7 @@ class Dialect(ABC):
         """One chunk, from the ``data`` of ``count`` records."""
 
     @abstractmethod
-    def split(self, source: Source) -> Iterator[PendingChunk]:
+    def split(self, source: ByteSource) -> Iterator[PendingChunk]:
         """Read the chunks that remain in ``source``."""
 
     def find_header(self, block: bytes, start: int) -> int:

@@ -13,10 +13,10 @@ from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.limits import MAX_CHUNK_BYTES, MAX_RECORD_BYTES
 from tensorfmt.recordio.dialect import (
     READ_BYTES,
+    ByteSource,
     Chunk,
     Dialect,
     PendingChunk,
-    Source,
     corrupt,
     cut,
 )
@@ -43,7 +43,7 @@ class Framed(Dialect):
     def _copy_records(self, block: Array, starts: Array, offsets: Array, data: Array) -> None:
         """Copy the scanned records into ``data``."""
 
-    def split(self, source: Source) -> Iterator[PendingChunk]:
+    def split(self, source: ByteSource) -> Iterator[PendingChunk]:
         rest, size = columns.empty(0), source.first_read
         while True:
             offset = source.offset - len(rest)
@@ -85,7 +85,7 @@ def too_few_records(count: int) -> UsageError:
     return UsageError(f"the body does not hold {count} records", remedy="Use a ChunkWriter")
 
 
-def _extended(rest: Array, size: int, source: Source) -> tuple[Array, bool]:
+def _extended(rest: Array, size: int, source: ByteSource) -> tuple[Array, bool]:
     """A block of up to ``size`` bytes that opens with ``rest``, and whether it is the last."""
     if source.end is not None:
         size = min(size, len(rest) + source.end - source.offset)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from isal import isal_zlib
 
 from tensorfmt.recordio.compression import WINDOW_BITS
-from tensorfmt.recordio.dialect import Source, corrupt, cut
+from tensorfmt.recordio.dialect import ByteSource, corrupt, cut
 
 _STEP = 1 << 16
 
@@ -18,7 +18,7 @@ def compression_of(head: bytes) -> str:
     return "zlib" if opening & 0x8F20 == 0x0800 and opening % 31 == 0 else "none"
 
 
-def inflate(packed: Source, compression: str, slow_from: int = sys.maxsize) -> Iterator[bytes]:
+def inflate(packed: ByteSource, compression: str, slow_from: int = sys.maxsize) -> Iterator[bytes]:
     """The plain bytes, in small pieces.
 
     A failing step yields nothing. So a second try gives the first one's failing offset as
@@ -54,5 +54,5 @@ class _PieceStream:
         return size
 
 
-def inflated(packed: Source, compression: str) -> Source:
-    return Source(_PieceStream(inflate(packed, compression)), packed.url, 0, None, compression)
+def inflated(packed: ByteSource, compression: str) -> ByteSource:
+    return ByteSource(_PieceStream(inflate(packed, compression)), packed.url, 0, None, compression)

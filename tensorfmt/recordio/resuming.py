@@ -14,7 +14,7 @@ import numpy as np
 from tensorfmt.errors import DamagedError
 from tensorfmt.recordio.chunk_reading import split
 from tensorfmt.recordio.chunked import Chunked
-from tensorfmt.recordio.dialect import HEAD_BYTES, READ_BYTES, Chunk, Claim, Dialect, Source
+from tensorfmt.recordio.dialect import HEAD_BYTES, READ_BYTES, ByteSource, Chunk, Claim, Dialect
 from tensorfmt.recordio.dialects import DIALECTS, dialect_of_chunk
 from tensorfmt.recordio.fluid import FLUID
 from tensorfmt.recordio.paddle import PADDLE
@@ -49,12 +49,12 @@ class DamagedFile:
             yield self.read(start, min(READ_BYTES, end - start))
 
     def chunks(self, at: int) -> Iterator[Chunk]:
-        """The intact chunks from ``at`` on, then the damage. Nobody else may read meanwhile."""
+        """Yields intact chunks from ``at`` on, and raises at damage. It moves the stream."""
         while at < self.size:
             start, allowed = at, _PASSES * (self.size + at) - self._wasted
             end = min(self.size, at + max(allowed, _ALWAYS_TRIED))
             self._stream.seek(at)
-            source = Source(self._stream, self._url, at, end, first_read=_FIRST_READ)
+            source = ByteSource(self._stream, self._url, at, end, first_read=_FIRST_READ)
             try:
                 for pending in split(source, self.dialect, self._detected):
                     chunk = pending.decode()
@@ -108,7 +108,7 @@ class DamagedFile:
         return self._layout(at, head).claim(head)
 
     def _layout(self, at: int, head: bytes) -> Dialect:
-        """The dialect of a header that may be damaged in the very word that tells it."""
+        """Guesses a damaged header's dialect, whose identifying word may be the damaged one."""
         usual = self._usual
         if not (self._detected and isinstance(usual, Chunked)):
             return self.dialect
@@ -179,7 +179,7 @@ class DamagedFile:
         return end if end is not None and end < reach and end != self.size else at
 
     def _follow(self, at: int, goal: int) -> int | None:
-        """How far whole chunks lead from ``at`` towards ``goal``. None if that costs too much."""
+        """Where walking whole chunks from ``at`` towards ``goal`` stops; None if too costly."""
         while at < goal and self.dialect.is_header(self.read(at, HEAD_BYTES)):
             self._guessed += self.dialect.header_bytes
             if not self._may_guess():

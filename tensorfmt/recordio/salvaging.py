@@ -11,7 +11,7 @@ from tensorfmt import storage
 from tensorfmt.errors import DamagedError, DataError
 from tensorfmt.recordio import chunked, mxnet
 from tensorfmt.recordio.compression import DEFLATE_LEVEL, WINDOW_BITS
-from tensorfmt.recordio.dialect import HEAD_BYTES, Chunk, Dialect, Source, corrupt
+from tensorfmt.recordio.dialect import HEAD_BYTES, ByteSource, Chunk, Dialect, corrupt
 from tensorfmt.recordio.dialects import detect, dialect_named, whole_file_compression
 from tensorfmt.recordio.inflating import inflate
 from tensorfmt.recordio.paddle import PADDLE
@@ -71,7 +71,7 @@ def _resembles(head: bytes, magic: bytes) -> bool:
 
 
 def _dialect_of(source: storage.Input, stream: BinaryIO) -> Dialect:
-    """By the first header or, if that is past recognition, by the first that is intact."""
+    """The file's dialect, from its first header, or from the first intact one."""
     head = source.read(0, HEAD_BYTES)
     found = detect(head, source.url)
     if found and (found is not TFRECORD or found.is_header(head)):
@@ -92,9 +92,9 @@ def _dialect_of(source: storage.Input, stream: BinaryIO) -> Dialect:
 
 
 def _inflates(source: storage.Input, compression: str) -> bool:
-    """A damaged first length can pass for the two bytes that open a zlib stream."""
+    """True if the file really decompresses: a damaged length can look like a zlib header."""
     with source.open() as stream, suppress(DamagedError):
-        packed = Source(stream, source.url, 0, source.size)
+        packed = ByteSource(stream, source.url, 0, source.size)
         return compression == "gzip" or any(inflate(packed, compression, slow_from=0))
     return False
 
@@ -148,7 +148,7 @@ def _add(lost: list[Loss], loss: Loss) -> None:
 def _salvage_compressed(
     source: storage.Input, compression: str, out: storage.Sink
 ) -> SalvageReport:
-    """Nothing can be had from past a break in the stream, and its plain size is unknown."""
+    """Salvages what decompresses. All that follows a break in the stream is lost, size unknown."""
     with tempfile.TemporaryFile() as plain:
         if damage := _inflate_into(plain, source, compression, source.size):
             damage = _inflate_into(plain, source, compression, damage.offset) or damage
@@ -168,7 +168,7 @@ def _inflate_into(
     plain.seek(0)
     with source.open() as stream:
         try:
-            packed = Source(stream, source.url, 0, source.size)
+            packed = ByteSource(stream, source.url, 0, source.size)
             plain.writelines(inflate(packed, compression, slow_from))
         except DamagedError as damage:
             return damage

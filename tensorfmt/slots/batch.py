@@ -15,7 +15,7 @@ from tensorfmt.slots.header import Header, Slot, SlotType, checked_header
 from tensorfmt.slots.parts import (
     SAMPLE_PARTS,
     TABLES,
-    Part,
+    SlotPart,
     SlotParts,
     decode_parts,
     dtype_of,
@@ -88,10 +88,10 @@ def _refusal(number: int, cause: str) -> UsageError:
     return UsageError(cause, place=f"slot {number}", remedy="Make the batch fit its header")
 
 
-def _exact_part(number: int, slot: Slot, name: str, given: Any) -> Part:
+def _exact_part(number: int, slot: Slot, name: str, given: Any) -> SlotPart:
     if name == "strings":
         framed = Records.from_arrow(given)
-        return Part(framed.data, len(framed), len(framed.data))
+        return SlotPart(framed.data, len(framed), len(framed.data))
     given, dtype = np.asarray(given), dtype_of(name)
     is_dense = (name, slot.type) == ("values", SlotType.DENSE)
     shape = (len(given), slot.dim) if is_dense else (len(given),)
@@ -99,7 +99,7 @@ def _exact_part(number: int, slot: Slot, name: str, given: Any) -> Part:
         raise _refusal(number, f"its {name} have the shape {given.shape}, not {shape}")
     if given.dtype.kind in "OSUMm" or (exact := cast(given.reshape(-1), dtype))[1] is not None:
         raise _refusal(number, f"{dtype.name} cannot hold its {name} exactly")
-    return Part(exact[0], len(given), given.size)
+    return SlotPart(exact[0], len(given), given.size)
 
 
 def _slot_parts(header: Header, batch: Batch, number: int) -> SlotParts:

@@ -11,7 +11,7 @@ from tensorfmt.kernels.runs import starts_of
 from tensorfmt.recordio.records import Records
 from tensorfmt.slots.checks import bad_rows_of
 from tensorfmt.slots.header import Header, Slot, SlotType
-from tensorfmt.slots.parts import Part, PerBatch, SlotParts, encode_parts
+from tensorfmt.slots.parts import PerBatch, SlotPart, SlotParts, encode_parts
 from tensorfmt.slots.samples import Level, SlotValues, offsets_of, slot_values
 
 
@@ -26,13 +26,13 @@ def _items_per_batch(level: Level, lists: PerBatch) -> PerBatch:
     return int(sizes[0]) if (sizes == sizes[0]).all() else sizes
 
 
-def _starts(level: Level, lists: PerBatch, count: int) -> Part:
+def _starts(level: Level, lists: PerBatch, count: int) -> SlotPart:
     """Where each batch's lists start, counted from its own first item."""
     if isinstance(lists, int) and (isinstance(level, int) or not lists):
-        return Part(offsets_of(level, lists)[None, :-1], lists, lists)
+        return SlotPart(offsets_of(level, lists)[None, :-1], lists, lists)
     edges = np.arange(count + 1) * lists if isinstance(lists, int) else starts_of(lists)
     offsets = offsets_of(level, int(edges[-1]))
-    return Part(offsets[:-1] - np.repeat(offsets[edges[:-1]], lists), lists, lists)
+    return SlotPart(offsets[:-1] - np.repeat(offsets[edges[:-1]], lists), lists, lists)
 
 
 def _flattened(outer: Level, inner: Level, rows: int) -> Level:
@@ -56,13 +56,13 @@ def _parts(slot: Slot, samples: SlotValues, sequences: bool, size: int, count: i
         parts["row_starts"] = _starts(samples.id_lists, counts, count)
         counts = _items_per_batch(samples.id_lists, counts)
     if samples.ids is not None:
-        parts["ids"] = Part(samples.ids, counts, counts)
+        parts["ids"] = SlotPart(samples.ids, counts, counts)
     if samples.values is not None:
         width = slot.dim if slot.type == SlotType.DENSE else 1
-        parts["values"] = Part(samples.values, counts, counts * width)
+        parts["values"] = SlotPart(samples.values, counts, counts * width)
     if slot.type == SlotType.STRING:
         framed = Records.from_arrow(samples.nesting.items)
-        parts["strings"] = Part(framed.data, counts, _items_per_batch(framed.offsets, counts))
+        parts["strings"] = SlotPart(framed.data, counts, _items_per_batch(framed.offsets, counts))
     return parts
 
 

@@ -1,7 +1,7 @@
 """Batches to bytes and back, for one batch or many at once. ``scan`` gives the layout.
 
-A slot is stored as a few parts, such as its ids and its row starts, each after a count. A ``Part``
-holds one of them for all the batches, so the Python steps do not grow with their number.
+A slot is stored as a few parts, such as its ids and its row starts, each after a count. A
+``SlotPart`` holds one of them for all the batches, so more batches take no more Python steps.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -31,13 +31,13 @@ SAMPLE_PARTS = {
 }
 
 
-class Part(NamedTuple):
+class SlotPart(NamedTuple):
     items: Array  # of all the batches in turn; or one row (2-d) that each of them repeats
     counts: PerBatch  # the word that is stored before the items
     sizes: PerBatch  # how many items; other than the count only for dense values and strings
 
 
-SlotParts: TypeAlias = Mapping[str, Part]
+SlotParts: TypeAlias = Mapping[str, SlotPart]
 
 
 def dtype_of(name: str) -> DType:
@@ -45,7 +45,7 @@ def dtype_of(name: str) -> DType:
     return FLOAT if name == "values" else _BYTE if name == "strings" else _WORD
 
 
-def strings_of(part: Part) -> pa.Array:
+def strings_of(part: SlotPart) -> pa.Array:
     """The Arrow array of checked strings, which are framed just as records are."""
     offsets = np.zeros(int(np.sum(part.counts)) + 1, np.int64)
     follow_lengths(byte_view(part.items), offsets)
@@ -68,11 +68,11 @@ def decode_parts(
     parts = {}
     for name in SAMPLE_PARTS[slot.type] + TABLES[:tables]:
         start, counts, sizes = places[name]
-        parts[name] = Part(read(start, sizes, dtype_of(name)), counts, sizes)
+        parts[name] = SlotPart(read(start, sizes, dtype_of(name)), counts, sizes)
     return parts
 
 
-class _Field(NamedTuple):
+class _Segment(NamedTuple):
     """What comes next in every batch: a part's items, or one word."""
 
     items: Array | int
@@ -80,39 +80,39 @@ class _Field(NamedTuple):
     dtype: DType = _COUNT
 
 
-def _fields(header: Header, slots: Sequence[SlotParts]) -> Iterator[_Field]:
+def _segments(header: Header, slots: Sequence[SlotParts]) -> Iterator[_Segment]:
     pairs = zip(header.slots, slots, strict=True)
     order = [(name, parts) for slot, parts in pairs for name in SAMPLE_PARTS[slot.type]]
     order += [(name, parts) for name in TABLES for parts in slots if name in parts]
     for name, parts in order:
-        yield _Field(parts[name].counts)
-        yield _Field(parts[name].items, parts[name].sizes, dtype_of(name))
+        yield _Segment(parts[name].counts)
+        yield _Segment(parts[name].items, parts[name].sizes, dtype_of(name))
 
 
 def encode_parts(header: Header, weight: int, slots: Sequence[SlotParts], count: int) -> Records:
     """``count`` batches. The caller has checked that each part's dtype can hold its items."""
-    fields = [_Field(weight), *_fields(header, slots)]
-    lengths = sum(field.sizes * field.dtype.itemsize for field in fields)
+    segments = [_Segment(weight), *_segments(header, slots)]
+    lengths = sum(segment.sizes * segment.dtype.itemsize for segment in segments)
     longest = lengths if isinstance(lengths, int) else int(lengths.max())
     if longest > MAX_RECORD_BYTES:
         cause = f"a batch of {longest:,} bytes is over the limit of {MAX_RECORD_BYTES:,}"
         raise DataError(cause, remedy="Choose a smaller batch size")
-    fields.insert(0, _Field(lengths))
+    segments.insert(0, _Segment(lengths))
     if isinstance(lengths, int):
         offsets = np.arange(count + 1) * (PREFIX + lengths)
         data = columns.empty(int(offsets[-1]))
-        _fill_equal_batches(fields, data.reshape(count, -1))
+        _fill_equal_batches(segments, data.reshape(count, -1))
     else:
         offsets = starts_of(lengths + PREFIX)
         data = columns.empty(int(offsets[-1]))
-        _fill_batches(fields, data, offsets[:-1])
+        _fill_batches(segments, data, offsets[:-1])
     return adopt_records(data, offsets)
 
 
-def _fill_equal_batches(fields: Sequence[_Field], table: Array) -> None:
+def _fill_equal_batches(segments: Sequence[_Segment], table: Array) -> None:
     """Each row of ``table`` is a batch. Items are converted as they are copied."""
     at = 0
-    for items, sizes, dtype in fields:
+    for items, sizes, dtype in segments:
         end = at + sizes * dtype.itemsize
         if not isinstance(items, int) and items.ndim == 1:
             items = items.reshape(len(table), sizes)
@@ -120,9 +120,9 @@ def _fill_equal_batches(fields: Sequence[_Field], table: Array) -> None:
         at = end
 
 
-def _fill_batches(fields: Sequence[_Field], data: Array, starts: Array) -> None:
+def _fill_batches(segments: Sequence[_Segment], data: Array, starts: Array) -> None:
     count, to = len(starts), starts.copy()
-    for items, each, dtype in fields:
+    for items, each, dtype in segments:
         sizes = np.full(count, each * dtype.itemsize, np.int64)
         repeats = isinstance(items, int) or items.ndim == 2
         at = np.zeros(count, np.int64) if repeats else starts_of(sizes)

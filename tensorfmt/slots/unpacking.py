@@ -10,7 +10,15 @@ from tensorfmt.columns import Array, DType
 from tensorfmt.kernels.runs import gather, starts_of
 from tensorfmt.recordio.records import Records
 from tensorfmt.slots.header import Header, Slot, SlotType
-from tensorfmt.slots.parts import FLOAT, TABLES, Part, PerBatch, SlotParts, decode_parts, strings_of
+from tensorfmt.slots.parts import (
+    FLOAT,
+    TABLES,
+    PerBatch,
+    SlotPart,
+    SlotParts,
+    decode_parts,
+    strings_of,
+)
 from tensorfmt.slots.scan import (
     BY_SLOT,
     COUNT,
@@ -41,7 +49,7 @@ def schema_of(header: Header, nested: Sequence[bool]) -> pa.Schema:
     return pa.schema(fields)
 
 
-def _offsets(starts: Part, totals: PerBatch) -> Array:
+def _offsets(starts: SlotPart, totals: PerBatch) -> Array:
     """All batches' start positions as one table of offsets. ``totals`` are what they count."""
     bases = starts_of(np.asarray(totals))
     return np.append(starts.items + np.repeat(bases[:-1], starts.counts), bases[-1])

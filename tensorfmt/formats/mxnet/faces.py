@@ -52,13 +52,13 @@ class Ranges:
         return found
 
     def _keys(self, index: storage.File | None) -> pa.Array:
-        """As text. Without an index the ids stand for them, as InsightFace's packer makes them."""
+        """The records' keys as text. With no index they are the ids, as in InsightFace's files."""
         listed = Index.read(index).keys_at(joined_integers(self._starts)) if index else None
         ids = columns.from_numpy(joined_integers(self._ids))
         return ids.cast(pa.string()) if listed is None else listed
 
     def are_insightface(self, url: str, index: storage.File | None) -> bool:
-        """True only for the whole layout, false only where nothing is like it; else an error."""
+        """Whether the file has InsightFace's layout. A partial match raises an error."""
         if not self:
             return False
         keys, images = self._keys(index), self._others

@@ -18,7 +18,7 @@ LABEL_BYTES = 4
 
 
 class Headers:
-    """A run of records taken apart. One that is not ``whole`` has a label of 0 and nothing else."""
+    """Many records' headers. A record that is not ``whole`` has a label of 0 and nothing else."""
 
     def __init__(self, records: Records) -> None:
         self.data = records.data

@@ -106,7 +106,7 @@ def _by_slot(tokens: Tokens, labelled: Labelled, slots: int) -> _BySlot:
 
 
 def padded(offsets: Array, values: Array, padding: float) -> tuple[Array, Array]:
-    """The same lists, but that each empty one holds ``padding``."""
+    """The same lists, with ``padding`` put into each empty one."""
     empty = offsets[1:] == offsets[:-1]
     return offsets + starts_of(empty), np.insert(values, offsets[:-1][empty], padding)
 
@@ -190,7 +190,7 @@ class SlotTextReader(TokenReader[OptionsT]):
         return arrays, one_a_row(bad_rows)
 
     def _find_slots(self) -> Iterator[TextSlot]:
-        """From every line of the file. Ids are the slots with nothing but digits and signs."""
+        """Infers the slots from every line. A slot of only digits and signs holds ids."""
         seen: dict[str, _Seen] = {}
         earlier: set[int] = set()  # the width that a new slot had in the rows before it
         for tokens in self._tokens():
