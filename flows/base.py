@@ -12,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import httpx
 from prefect import Flow
 from prefect.context import FlowRunContext
+from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
@@ -23,6 +24,7 @@ from tensorfmt.flows.server import server
 from tensorfmt.pipeline.runner import cancellation_check
 from tensorfmt.spec.loading import check_spec
 from tensorfmt.spec.variables import fill
+from tensorfmt.tasks.base import log
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -73,10 +75,15 @@ def _watching_for_cancel() -> Iterator[None]:
     def check() -> None:
         check_outer_flow()
         with suppress(httpx.HTTPError):  # a server that is restarting need not stop the work
-            state: Any = client.read_flow_run(run_id).state  # type: ignore[union-attr]
+            try:
+                state: Any = client.read_flow_run(run_id).state  # type: ignore[union-attr]
+            except ObjectNotFound:
+                raise _CancelAsked("the run was deleted") from None
             if state.is_cancelling() or state.is_cancelled():
                 raise _CancelAsked("the run was cancelled")
 
+    if not context.flow_run.deployment_id:  # the UI then shows no Cancel
+        log.info("To stop this run, delete it, or run: prefect flow-run cancel %s", run_id)
     token = cancellation_check.set(check)
     try:
         yield

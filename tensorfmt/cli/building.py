@@ -1,4 +1,4 @@
-"""The commands that take a spec."""
+"""The commands that plan, run and schedule builds."""
 
 import dataclasses
 import datetime
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tensorfmt.cli.options import Command, Json, Output, SpecPath, Variables, Workers, pairs
-from tensorfmt.cli.output import print_facts, print_json, print_table
+from tensorfmt.cli.output import print_facts, print_json, print_table, say
 from tensorfmt.cli.spelling import as_flags
 
 SHOWN_LINES = 20
@@ -168,4 +168,11 @@ def serve(
     run_schedule(spec, output, pairs(var, "--var"), cron, timezone, name, workers, on_failure)
 
 
-COMMANDS: list[Command] = [plan, build, backfill, serve]
+def compile() -> None:
+    """Compile the kernels now, so that a fresh container's first build need not."""
+    from tensorfmt.tools.compiling import compile_kernels
+
+    compile_kernels(lambda part: say(f"Compiling for {part}"))
+
+
+COMMANDS: list[Command] = [plan, build, backfill, serve, compile]

@@ -123,12 +123,12 @@ def run_flow(
 @contextmanager
 def explained_prefect_failures() -> Iterator[None]:
     import httpx
-    from prefect.exceptions import CancelledRun
+    from prefect.exceptions import CancelledRun, ObjectNotFound
 
     try:
         yield
-    except CancelledRun:
-        cause = "the run was cancelled in Prefect"
+    except (CancelledRun, ObjectNotFound):
+        cause = "the run was cancelled or deleted in Prefect"
         raise Error(cause, remedy="Run the command again to go on where it stopped") from None
     except (httpx.HTTPError, RuntimeError) as failure:
         reason = failure.__cause__ if isinstance(failure, RuntimeError) else failure
