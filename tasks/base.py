@@ -14,6 +14,8 @@ from tensorfmt.pipeline.runner import RETRY_DELAYS
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_FOR_RUNS = logging.INFO - 1  # lets INFO through, and differs from any level that a user would set
+
 
 def _is_transient(task: Any, task_run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), TransientError)
@@ -44,11 +46,12 @@ class _ToRunLog(logging.Handler):
         try:
             get_run_logger().log(record.levelno, "%s", record.getMessage())
         except MissingContextError:
-            logging.root.handle(record)
+            if log.level != _FOR_RUNS or logging.root.isEnabledFor(record.levelno):
+                logging.root.handle(record)
 
 
 # On import, so that it also happens in the processes of a cluster.
 log = logging.getLogger("tensorfmt")
 log.addHandler(_ToRunLog())
-log.setLevel(log.level or logging.INFO)
+log.setLevel(log.level or _FOR_RUNS)
 log.propagate = False

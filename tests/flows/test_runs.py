@@ -1,6 +1,5 @@
 """What an operator sees of the command's runs, on a real server with its UI."""
 
-import os
 import subprocess
 
 import httpx
@@ -65,11 +64,6 @@ def test_a_run_has_names_edges_logs_and_events(api, tmp_path):
     assert any("100 rows" in log["message"] for log in logs if log["task_run_id"] == shards)
     with page_of(api, run) as (page, _):
         expect(page.get_by_text("Wrote 100 rows of 000.csv")).to_be_visible(timeout=60_000)
-        if picture := os.environ.get("SCREENSHOT"):
-            page.set_viewport_size({"width": 1400, "height": 1150})
-            page.reload()
-            page.wait_for_timeout(12000)
-            page.screenshot(path=picture)
 
     assert "unchanged" in tensorfmt_command("build", project.spec).stdout
     project.set_spec(spec + "[checks]\nmin_rows = 1000")
