@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from tensorfmt import storage
 from tensorfmt.errors import DataError, Error, excerpt
 from tensorfmt.formats.arrow.normalizing import Normalizer
+from tensorfmt.formats.remedies import as_read_options, without_spec
 from tensorfmt.formats.schema import describe, parts_of
 from tensorfmt.formats.sources import open_readers, open_rows
 from tensorfmt.parallel import cores, map_ahead
@@ -76,6 +77,7 @@ def _dataset_overview(version: Version) -> Overview:
     return Overview(facts, version.schema)
 
 
+@without_spec()
 def overview(path: str, name: str | None, options: Mapping[str, Any]) -> Overview:
     if version := dataset_at(path):
         return _dataset_overview(version)
@@ -95,6 +97,7 @@ def overview(path: str, name: str | None, options: Mapping[str, Any]) -> Overvie
     return Overview(facts | (reader.details() if facts["files"] == 1 else {}), schema)
 
 
+@without_spec()
 def first_rows(
     path: str, count: int, split: str | None, name: str | None, options: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
@@ -119,6 +122,7 @@ def _shown(one: pa.Array) -> Any:
         return one.to_string(skip_new_lines=True)[1:-1]
 
 
+@without_spec()
 def validate(
     path: str, name: str | None, options: Mapping[str, Any]
 ) -> tuple[int, int, list[Error]]:
@@ -134,6 +138,7 @@ def validate(
             rows += sum(map(len, reader.batches()))
             damage += audit.against_manifest(reader.source.url)
         except DataError as failure:
+            failure.remedy = as_read_options(failure.remedy)
             damage.append(failure)
     return files, rows, damage
 

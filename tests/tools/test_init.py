@@ -45,6 +45,7 @@ def folder(start, files, *flags):
     return start.build(start.project.folder / "d", *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rows", "slots"),
     [
@@ -145,7 +146,7 @@ def test_every_typed_column_is_a_field_or_is_named(start):
         input_ids=[[5, 7], [9, 3]],
         day=[datetime.date(1970, 1, 2)] * 2,
         price=[decimal.Decimal("1.25")] * 2,
-        as_text=["1.5", "2.5"],
+        as_text=["1.5", "n/a"],
         money=["$1.50", "$2"],
         seconds=[1700000000.25, 1700000000.5],
         holes=[[1, None], [2]],
@@ -159,7 +160,7 @@ def test_every_typed_column_is_a_field_or_is_named(start):
         "input_ids": [[5, 7], [9, 3]],
         "day": [1, 1],
         "price": [1.25, 1.25],
-        "as_text": [1.5, 2.5],
+        "as_text": [1.5, None],
         "seconds": [1700000000.25, 1700000000.5],
         "kind": ["cat", "dog"],
         "label": [1, 0],
@@ -232,6 +233,7 @@ def test_files_of_inputs_and_of_labels_pair(start):
         "train/X_train.txt": " 1.5 2.5\n 3.5 4.5\n",
         "train/y_train.txt": "2\n1\n",
         "train/subject_train.txt": "7\n7\n",
+        **{f"train/raw/acc_{axis}_train.txt": "1 2\n3 4\n" for axis in "xyz"},
         "test/X_test.txt": " 5.5 6.5\n",
         "test/y_test.txt": "3\n",
         "README.txt": "About the data",

@@ -39,6 +39,7 @@ def spaced(delimiter):
         "\t1.5\t2\t0\n\t2.5\t\t3\t1\n\t0.5\t4\t1\n",
         " 0.15D+01 0.2D+01 0\n 0.25D+01 0.3D+01 1\n 0.5D+00 0.4D+01 1\n",
         "3,2\n" + BODY,
+        "Details,,\na,b,label\n" + BODY,
         "0,1,2\n" + BODY,
         ",0,1,2\n0,1.5,2,0\n1,2.5,3,1\n2,0.5,4,1\n",
         "Unnamed: 0,a,b,y\n7,1.5,2,0\n3,2.5,3,1\n4,0.5,4,1\n",
@@ -126,12 +127,32 @@ def test_what_numpy_saves_comes_back(start, seed):
             {"label": [0, 1, 0], "text_1": ["See you at noon, then", "Win 5 now", "Ok"]},
         ),
         ("T,2,8\nI,5,8\nT,4,9\n", {"label": [1, 0, 1], "features": [[2, 8], [5, 8], [4, 9]]}),
+        ("39, <=50K\n50, >50K\n38, <=50K\n", {"features": [39, 50, 38], "label": [0, 1, 0]}),
+        (
+            '18.0   8   1.5\t"ford a"\n15.0   6   ?\t"fiat b"\n',
+            {"features": [[18, 8, 1.5], [15, 6, 0]], "text_3": ["ford a", "fiat b"]},
+        ),
+        (
+            "8423,M,1.5\n8425,B,2.5\n8430,M,0.5\n",
+            {"features": [[8423, 1.5], [8425, 2.5], [8430, 0.5]], "label": [1, 0, 1]},
+        ),
+        ("# edges\n0\t1\n0\t20\n", {"features": [[0, 1], [0, 20]]}),
+        ("[1.5, 2]\n[3.5, 4]\n", {"sequence_0": [[1.5, 2], [3.5, 4]]}),
+        (
+            "a|b,1.5\nc,2.5\nb|d,0.5\n",
+            {"text_0": [["a", "b"], ["c"], ["b", "d"]], "features": [1.5, 2.5, 0.5]},
+        ),
+        ("a b,2019,2020\nc d,1.5,2.5\n", {"a b": ["c d"], "features": [[1.5, 2.5]]}),
         ("0.5,1.5,2.5", {"x": [0.5, 1.5, 2.5]}),
         ("9,2,1,2,1e300,2", {"x": [[1e300, 2]]}),
     ],
 )
 def test_values_and_fields(start, content, expected):
     assert start.on(content) == expected
+
+
+def test_a_word_that_looks_like_a_comment_keeps_its_row(start):
+    assert start.on("the 0.5 1.5\n# 2.5 3.5\nof 4.5 5.5\n")["features"][1] == [2.5, 3.5]
 
 
 def test_codes_are_hashed_by_their_columns_names(start):
@@ -158,6 +179,10 @@ def test_codes_are_hashed_by_their_columns_names(start):
         ("1.5,2\n1.5,2,3\n2.5,3,4\n3.5,4,5\n", "has 3 cells, but line 1 has 2"),
         ("1.5 2 3\n2.5 3 4\n3.5 4\n4.5 5 6\n", "line 3"),
         ('a,b\n"x,0\ny,1\nz",0\nw,1\n', "--read quote='' if quotes are plain text"),
+        ("v,w\n1.5,2\n(0.5),3\n", "column v: it holds formatted numbers"),
+        ("v,w\ncat 0.5 0.2,2\ndog 0.1 0.3,3\n", "column v: it holds formatted numbers"),
+        ("3f800000\n40000000\nbf800000\n", "--from rml-hex"),
+        ("one, two, three, four,1\nso so,0\nnot bad,1\nfine,1\n", "but line 1 has 5"),
         ("4,2,3,2,1,2,3,4,5\n", "no whole dump"),
         ("8;2;1;2;1.5;2.5\n", "no whole dump"),
         ("8,2,100,3,1.5,2.5,3.5", "expected 300 values"),
@@ -180,11 +205,13 @@ def test_what_cannot_be_read_is_refused_by_name(start, content, message):
     [
         ("a,b,label\nkg,m,\n" + BODY, "--read", LABELLED),
         ("v,w\n1.5,20\nERR,30\n", "--read", {"features": [[1.5, 20], [0, 30]]}),
+        ("a,b,label\n-,-,\n" + BODY, "--read", LABELLED),
+        ("a,v\nb c,1.5\nTotal,1.5\n", "--read", {"a": ["b c"], "features": [1.5]}),
         ("size,v\n5 kg,1.5\n", "--text", {"size": ["5 kg"], "features": [1.5]}),
         (("a,b,label\n" + BODY).encode("utf-16"), "--read", LABELLED),
         (BODY * 50_000 + "# end\n", "--read", {k: v * 50_000 for k, v in LABELLED.items()}),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_refusal_names_flags_that_settle_it(start, content, flag, expected):
     flags = start.follow(start.refusal(content), flag)
@@ -232,6 +259,7 @@ def test_all_rows_are_judged(start):
     assert start.spec["fields"]["w"]["dtype"] == "int64"
 
 
+@pytest.mark.slow
 def test_dumps_and_very_long_rows(start):
     x, y = numbers(2, 150_528)
     start.init(start.project.write("a.csv", table_text(x, y)))

@@ -1,28 +1,24 @@
 """``tensorfmt init``: looks at data and writes a spec, with each guess written down.
 
-layout, dates                       which files are data; splits, pairs, classes, a window
-content, signatures, token_text     their format
-dialect, headers, spellings         how a text table is written
-sources, tables, cells, typed       what the columns hold, as ``findings``
-labels, fields, drafting            the spec, as a ``draft``
+- `layout` and `dates`: which files are data, and their splits, pairs, classes or window.
+- `content`, `signatures` and `token_text`: their format.
+- `dialect`, `delimiters`, `top_rows`, `headers` and `spellings`: how a text table is written.
+- `sources`, `tables`, `cells` and `typed`: what the columns hold, as `findings`.
+- `labels`, `fields` and `drafting`: the spec, as a `draft`.
 """
 
-import re
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensorfmt import storage
-from tensorfmt.errors import Error
-from tensorfmt.formats.csv.options import CsvOptions
+from tensorfmt.formats.remedies import without_spec
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.tools.infer.draft import Draft
 from tensorfmt.tools.infer.drafting import draft_spec
 from tensorfmt.tools.infer.sources import Hints
 from tensorfmt.tools.preview import Preview, preview
-
-_SETTING = re.compile(r"`(\w+) = ([^`]+)`")
 
 
 class Started(NamedTuple):
@@ -44,12 +40,9 @@ def write_spec(
     url = storage.normalize(spec)
     if storage.exists(url) and storage.stat(url).size:  # an empty one is the shell's redirection
         storage.refuse_existing(url, overwrite)
-    try:
+    with without_spec():
         draft, rows = draft_spec(path, url, Hints(source_format, read or {}, label, text))
         trial = _try(draft, url)
-    except Error as failure:
-        failure.remedy = _without_spec(failure.remedy)
-        raise
     storage.write_bytes(url, draft.toml().encode())
     return Started(draft, rows, trial)
 
@@ -59,21 +52,3 @@ def _try(draft: Draft, url: str) -> Preview:
     output = storage.join(folder, draft.output).replace("{", "{{").replace("}", "}}")
     loaded = load_spec(tomllib.loads(draft.toml()), output, draft.variables)
     return preview(replace(loaded, url=url, folder=folder), 1)
-
-
-def _without_spec(remedy: str) -> str:
-    """Readers name keys of a spec, and there is none yet. Their options are passed in ``read``."""
-
-    def passed(setting: re.Match[str]) -> str:
-        if setting[1] not in {*CsvOptions.model_fields, "raw", "base", "weights", "multilabel"}:
-            return setting[0]
-        value = tomllib.loads(setting[0].strip("`"))[setting[1]]
-        value = value.replace("\t", r"\t") if isinstance(value, str) else value
-        return f"`read={ {setting[1]: value} }`"
-
-    remedy = _SETTING.sub(passed, remedy.removesuffix("; or allow bad rows with [errors] max_rows"))
-    return re.sub(
-        r"`(skip|encoding|delimiter|names|missing_values|features|slots|as_text)`",
-        r"`read={'\1': ...}`",
-        remedy,
-    )

@@ -153,10 +153,9 @@ def _judge_words(column: Column, tally: CellTally, position: int, url: str) -> N
         )
     elif words * 10 >= numbers and _judge_lists(column, seen):
         return None
-    elif share(spellings.FORMATTED) + share(spellings.BRACKETED) >= 0.5:
-        example = next(word for word in seen if spellings.is_numeric(word))
+    elif len(formatted := list(filter(_is_formatted, seen))) * 2 >= len(seen):
         remedy = "Save them as plain numbers, without signs such as $ and %, units or wrappers"
-        raise refusal(f"it holds formatted numbers, such as {excerpt(example)}", remedy)
+        raise refusal(f"it holds formatted numbers, such as {excerpt(formatted[0])}", remedy)
     distinct, whole = sorted(set(seen)), tally.ranges.results[position].whole
     is_few = len(distinct) <= _FEW_WORDS
     if numbers >= words and whole and not is_few:
@@ -172,7 +171,16 @@ def _judge_words(column: Column, tally: CellTally, position: int, url: str) -> N
     if share(spellings.TEXT_LIST) == 1:
         column.kind, column.lists = Kind.TEXT, 1
         column.keys.append(guess("separator", ",", "each cell is a list of texts"))
+    elif sum(bool(re.search(r"\w\|\w", word)) for word in seen) * 4 > len(seen):
+        column.kind, column.lists = Kind.TEXT, 1
+        column.keys.append(guess("separator", "|", "each cell is a list of texts"))
     return None
+
+
+def _is_formatted(word: str) -> bool:
+    forms = spellings.FORMATTED, spellings.BRACKETED
+    has_form = any(form.fullmatch(word) for form in forms) and word.strip("[] ")
+    return bool(has_form or spellings.is_mostly_numbers(word))
 
 
 def _has_longer_lists(seen: Sequence[str]) -> bool:
@@ -185,6 +193,8 @@ def _judge_lists(column: Column, seen: Sequence[str]) -> bool:
     if all(map(spellings.PAIRS.fullmatch, seen)):
         return _judge_pairs(column, "," if any("," in word for word in seen) else " ")
     if all(map(spellings.BRACKETED.fullmatch, seen)):
+        if not any(re.search(r"[\[{]|, |,\)|\d \S", word) for word in seen):
+            return False  # (0.5) and (1,200) are an accountant's negative numbers
         depth = max(len(re.findall(r"[\[({]", re.split(r"[^\[({\s]", word)[0])) for word in seen)
         candidates = [["," if any("," in word for word in seen) else " "] * depth] * (depth < 3)
     else:
@@ -212,7 +222,8 @@ def _judge_lists(column: Column, seen: Sequence[str]) -> bool:
 def as_tensor(column: Column, lengths: Sequence[set[int]]) -> None:
     """Lists that all have one length make a tensor."""
     are_ids = column.holds_ids and column.numbers and column.numbers.whole
-    are_equal = lengths and all(len(own) == 1 and 0 not in own for own in lengths)
+    are_equal = lengths and all(len(own) == 1 and min(own) > 0 for own in lengths)
+    are_equal = are_equal and max(map(max, lengths)) > 1
     if are_equal and not are_ids and not column.has_gaps:
         shape = [min(own) for own in lengths]
         column.keys.append(Key("shape", shape, "every list has this length"))

@@ -16,12 +16,14 @@ from tensorfmt.formats.opening import NamedFile
 from tensorfmt.formats.rml.header import TYPES
 from tensorfmt.formats.sources import read_settings
 from tensorfmt.tools.infer import token_text
-from tensorfmt.tools.infer.dialect import HEAD_ROWS, guess_dialect
+from tensorfmt.tools.infer.delimiters import HEAD_ROWS
+from tensorfmt.tools.infer.dialect import guess_dialect
 from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.signatures import signature_of
 from tensorfmt.tools.infer.spellings import is_number
 
 _HEAD_BYTES, _MOST_HEAD_BYTES = 1 << 20, 16 << 20
+_CONTROL = re.compile("[\0\2-\7\x0e-\x19]")  # others serve as delimiters, or in text
 _IDX_TYPES = {8: "uint8", 9: "int8"}  # the wider ones are big-endian
 _STATE_LAYOUT = "`read={'dtype': ...}` and `read={'shape': ...}`"
 
@@ -96,7 +98,7 @@ def _format_of(head: Head, given: Mapping[str, Any]) -> Key:
         return by_name
     if head.data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and "encoding" not in given:
         raise head.refusal("this is UTF-16 text", "Pass `read={'encoding': 'utf-16'}`")
-    if "\0" in head.text[:4096]:
+    if len(_CONTROL.findall(start := head.text[:4096])) > max(len(start) / 50, 1):
         raise head.refusal(
             "this is binary data with no known signature",
             f"For raw numbers, pass `source_format='rml-bin'` with {_STATE_LAYOUT}. "
@@ -147,9 +149,23 @@ def _text_format(head: Head, given: Mapping[str, Any], by_name: Key | None) -> K
     if not given.keys() & {"header", "names", "delimiter"}:
         if name := token_text.format_of(text):
             return guess("format", name, f"{excerpt(text)} has its form")
+        _refuse_hex_dump(head)
         if dump := _dump_format(head):
             return dump
     return Key("format", "csv", "a table with a row on each line")
+
+
+def _refuse_hex_dump(head: Head) -> None:
+    words = head.text[:4096].split()[:HEAD_ROWS]
+    is_hex = all(re.fullmatch(r"[0-9a-f]+", word, re.I) for word in words[:-1] or words)
+    are_equal = set(map(len, words[:-1])) in ({2}, {4}, {8}, {16})
+    has_digits = any(map(str.isdigit, "".join(words)))
+    if is_hex and are_equal and has_digits and not all(map(is_number, words)):
+        raise head.refusal(
+            "it holds hexadecimal words, which do not say what numbers they are",
+            f"Pass `source_format='rml-hex'` with {_STATE_LAYOUT}, "
+            "or `source_format='csv'` if they are ids",
+        )
 
 
 def _dump_format(head: Head) -> Key | None:

@@ -37,6 +37,8 @@ def is_header(rows: Sequence[Sequence[str]], by_blanks: bool) -> bool | None:
         if len(words) > len(numbers) and not any("." in number for number in numbers):
             return True
         return False if len(words) < len(numbers) or "." in "".join(numbers) else None
+    if numbers and any(_USUAL_NAME.fullmatch(name) and name not in cells for name, cells in texts):
+        return False if any(map(_is_alike, texts)) or "." in "".join(numbers) else None
     return False if numbers or not texts else _heads_text(texts)
 
 
@@ -76,9 +78,10 @@ def _are_names(numbers: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
 
     own, second = steps(numbers), [cells[0] for cells in below][-len(numbers) :]
-    if not own or min(own) <= 0 or steps(second) == own:
+    if not own or min(own) <= 0:
         return False
-    return (are_years(numbers) and not are_years(second)) or (len(own) == 1 and len(numbers) > 2)
+    is_even = len(own) == 1 and len(numbers) > 2 and steps(second) != own
+    return is_even or (are_years(numbers) and not are_years(second))
 
 
 def _heads_text(texts: Sequence[tuple[str, Sequence[str]]]) -> bool | None:

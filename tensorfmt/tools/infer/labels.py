@@ -13,7 +13,8 @@ from tensorfmt.tools.infer.spellings import is_number
 
 NO_LABEL = "none"
 _NAMES = (  # from the least telling to the most
-    r"(is_?)?click(ed)?|outcome|survived|species|variety|diagnosis|rating|sentiment|response|churn",
+    r"(is_?)?click(ed)?|outcome|survived|species|variety|diagnosis|rating|sentiment|churn"
+    r"|emotion|digit",
     r"y(_?(\d+|true|train|test))?",
     r"(target|class)[ _.-]?(\d+|id|idx|index|name|text)|label[ _.-].+|label\d+"
     r"|.+[ _.-](label|target)s?",
@@ -21,6 +22,7 @@ _NAMES = (  # from the least telling to the most
     r"targets?",
     r"labels?",
 )
+_SPLIT_NAME = re.compile("split|usage|(sub)?set|k?fold|partition|is_(train|test|valid)", re.I)
 _WIDE = 20
 _EPOCH_SECONDS = 1e8  # a column of larger integers at a row's end is its time
 
@@ -73,6 +75,9 @@ def label_by_values(table: Table) -> Column | None:
     used = [c for c in table.columns if c.kind is not Kind.LEFT_OUT and c.position is not None]
     if not table.is_text:
         return used[0] if len(used) == 1 and _holds_classes(used[0], [], table.rows) else None
+    used = [column for column in used if not _SPLIT_NAME.fullmatch(column.name)] or used
+    if len(used) > 2 and (ids := used[0].numbers) and ids.whole and not ids.repeats:
+        used = used[ids.counts_rows or ids.high > MOST_CLASSES :]  # the label may follow an id
     # Below a header, a first column with an ordinary name is a label only before many pixels.
     ends = [used[-1], used[0]][: 1 if table.is_named and len(used) < _WIDE else 2] * (len(used) > 1)
     if len(used) > 2 and (last := used[-1].numbers) and last.whole and last.low > _EPOCH_SECONDS:

@@ -22,7 +22,7 @@ _MEDIA = re.compile(
 )
 _DOCUMENT = re.compile(
     r"(^|/)(readme|licen[cs]e|copying|changelog|index$|dataset_infos?\.json|state\.json)[^/]*$"
-    r"|\.(md|rst|toml|ya?ml|py|ipynb|r|m|sh|names|pdf|html?|docx?|log|md5|sha\d+)$",
+    r"|\.(md|rst|toml|ya?ml|py|ipynb|r|m|sh|names|pdf|html?|docx?|md5|sha\d+)$",
     re.I,
 )
 _SPLIT = re.compile(
@@ -109,10 +109,13 @@ class DataFiles:
     def sources(self) -> list[list[NamedFile]]:
         """Two, if files pair as inputs and labels, like ``x_train.npy`` and ``y_train.npy``."""
         sides: list[dict[str, NamedFile]] = [{}, {}]
+        names = {name.lower() for _, name in self.files}
         for entry in self.files:
-            side = int(bool(_TARGETS.search(entry[1])))
+            as_z, has_y = re.subn("(?<![a-z])y(?![a-z])", "z", entry[1].lower())
+            is_axis = has_y and as_z in names  # acc_x, acc_y and acc_z
+            side = int(bool(_TARGETS.search(entry[1])) and not is_axis)
             stem = storage.without_compression(entry[1]).removesuffix(suffix_of(entry[1]))
-            sides[side].setdefault((_INPUTS, _TARGETS)[side].sub("*", stem), entry)
+            sides[side].setdefault(_INPUTS.sub("*", _TARGETS.sub("*", stem)), entry)
         paired = [key for key in sides[0] if key in sides[1]]
         if paired and len(paired) == len(sides[1]) and not is_media(sides[0][paired[0]][1]):
             pairs = [[side[key] for key in paired] for side in sides]

@@ -23,8 +23,10 @@ NUMBER = _whole_cell(_NUMBER)
 TIME = _whole_cell(rf"(?:{_DAY})(?:[t ]{_CLOCK})?|\d{{4}}-\d\d|{_CLOCK}")
 FLAG = _whole_cell("true|false")
 HEX_ID = _whole_cell(r"[0-9a-f]{8,}")
-# Digits that are no quantity: an IP address, a version, a phone number.
-CODE = _whole_cell(r"v?\d+(?:\.\d+){3,}|v?\d+\.\d{1,2}\.\d+|\+?(?:\(\d+\) ?|\d+-)\d+[- ][-\d ]+")
+# Digits that are no quantity: a class such as >50K, an IP address, a version, a phone number.
+CODE = _whole_cell(
+    r"[<>]=?\d+k?\.?|v?\d+(?:\.\d+){3,}|v?\d+\.\d{1,2}\.\d+|\+?(?:\(\d+\) ?|\d+-)\d+[- ][-\d ]+"
+)
 # 1,5 and 1 234 could each be one number or two.
 GROUPED = _whole_cell(r"[-+]?(?:\d*,\d+(?:e[-+]?\d+)?|[1-9]\d{0,2}(?:[, .]\d{3})+(?:[.,]\d+)?)")
 # One number that the parser does not take, or numbers in a wrapping that no option removes.
@@ -47,6 +49,14 @@ _NUMERIC = (NUMBER, TIME, FLAG, HEX_ID, CODE, FORMATTED, BRACKETED, TEXT_LIST, P
 
 def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
+
+
+def is_mostly_numbers(cell: str) -> bool:
+    """Whether a cell is a few words among numbers, as in ``cat 0.5 0.25`` or ``1 2 NA 4``."""
+    parts = [part for part in re.split(r"[\s,;|=()\[\]{}]+", cell[:1000]) if part]
+    numbers = [part for part in parts if is_number(part)]
+    decimals = sum("." in number for number in numbers)
+    return len(parts) > 2 and (3 * len(numbers) > 2 * len(parts) or 2 * decimals > len(parts))
 
 
 def is_gap(cell: str) -> bool:

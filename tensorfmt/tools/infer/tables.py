@@ -1,5 +1,6 @@
 """Reads a text table to its end, to find its columns and how its quotes are meant."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from tensorfmt import columns
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import Pick, good_batches
+from tensorfmt.formats.csv.options import WHITESPACE_NAME
 from tensorfmt.formats.opening import NamedFile, SourceReader
 from tensorfmt.formats.row_index import is_row_index
 from tensorfmt.formats.sources import SourceFiles
@@ -18,6 +20,7 @@ from tensorfmt.tools.infer.cells import CellTally, judge
 from tensorfmt.tools.infer.draft import Key, guess, values_of
 from tensorfmt.tools.infer.findings import Column, Kind, Table
 
+_TOTAL = re.compile(r"(grand )?totals?:?", re.I)
 _PLAIN = guess("quote", "", "some quotes do not enclose a cell, so all are read as plain text")
 _MULTILINE = guess("multiline", True, "some quoted cells hold line breaks")
 
@@ -103,8 +106,12 @@ def _table(cells: _Cells, text: Collection[str]) -> Table:
     tally, file_rows, extra = CellTally(max(len(cells.names), 1)), set(), dict[str, str]()
     for reader in cells.readers():
         before = tally.rows + tally.empty_rows
+        last = ""
         for block in cells.of(reader):
             tally.add(block, skip_empty_rows=True)
+            last = block[-tally.width].as_py() if len(block) else last
+        if _TOTAL.fullmatch(last) and tally.numbers.any() and not {cells.names[0], "0"} & {*text}:
+            raise _total_row(last, cells.names[0], reader)
         file_rows.add(tally.rows + tally.empty_rows - before)
         if reader.column_names() != cells.names:
             extra |= dict.fromkeys(set(reader.column_names()) - set(cells.names), reader.source.url)
@@ -126,6 +133,16 @@ def _table(cells: _Cells, text: Collection[str]) -> Table:
         found.append(Column("row.names", None, tuple, Kind.LEFT_OUT, reason))
     rows_in_each = file_rows.pop() if len(file_rows) == 1 else None
     return Table(found, tally.rows, True, is_named, tally.empty_rows, rows_in_each)
+
+
+def _total_row(word: str, column: str, reader: SourceReader) -> DataError:
+    delimiter = reader.options.delimiter_for(reader.source.url)
+    read = {"comment": word + delimiter.replace(WHITESPACE_NAME, " ").replace("\t", r"\t")}
+    return DataError(
+        f"its last row starts with {word!r}, and so may be no sample",
+        path=reader.source.url,
+        remedy=f"Pass over it with `read={read}`, or keep it with `text={[column]}`",
+    )
 
 
 def folder_keys(

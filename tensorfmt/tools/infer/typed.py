@@ -133,9 +133,11 @@ def _judge_text(column: Column, tally: _Tally, url: str, is_text: bool) -> None:
     except DataError as doubt:  # the other columns are sound, so the spec is still of use
         column.leave_out(f"{doubt.cause}; `text={[column.name]}` keeps it as text")
     is_converted = column.kind in (Kind.NUMBER, Kind.NUMBERS, Kind.SPARSE, Kind.FLAG)
-    if is_converted and column.has_gaps:  # only a text table's reader knows gaps in text
-        column.leave_out(f"it holds numbers as text, with gaps; `text={[column.name]}` keeps it")
-    column.has_gaps, column.gap_words = bool(tally.nulls), []
+    if is_converted and column.has_gaps:
+        column.keys.append(guess("missing_values", ["", *column.gap_words], "these mark gaps"))
+    else:
+        column.has_gaps = bool(tally.nulls)
+    column.gap_words = []
 
 
 def _judge_type(column: Column, tally: _Tally, dim: int) -> None:
