@@ -93,6 +93,19 @@ def copy(_: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -> Any:
     return types.void(target, types.int64, source, types.int64, types.int64), generate
 
 
+@_instruction
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring the memory at a byte offset into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        place, number = _pointer(context, builder, signature, args, _BYTE, 1), ir.IntType(32)
+        type_ = ir.FunctionType(ir.VoidType(), [place.type, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, type_, "llvm.prefetch.p0")
+        builder.call(function, [place, number(0), number(3), number(1)])  # to read data, soon
+
+    return types.void(array, types.int64), generate
+
+
 def _comparison(operator: str) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         text = builder.load(_pointer(context, builder, signature, args, _VECTOR, LANES), align=1)

@@ -1,5 +1,7 @@
 """Some columns of a grid, as text: which cells are gaps, and the cells as an Arrow array."""
 
+import itertools
+from tensorfmt.kernels.runs import starts_of
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from tensorfmt.kernels.jit import bare_inline, bare_kernel
 from tensorfmt.kernels.runs import SLACK, copy_bytes
 
 NO_GAPS = np.empty(0, bool)
+_ROWS_IN_CACHE = 64  # so many stay in the nearest cache while each of their columns is visited
 
 
 class Cells(NamedTuple):
@@ -65,10 +68,27 @@ def gather(cells: Cells, gaps: Array = NO_GAPS, filler: bytes = b"") -> tuple[pa
         raise OverflowError
     data = columns.empty(size + SLACK)
     _copy(cells, gaps, np.frombuffer(filler, np.uint8), offsets, data)
-    data = data[:size]
+    return _as_strings(offsets, data[:size])
+
+
+def gather_columns(cells: Cells) -> list[tuple[pa.Array, list[int]]]:
+    """What ``gather`` gives for each column, from two passes over the grid for all of them."""
+    offsets = columns.empty((cells.width, cells.rows + 1), np.int32)
+    _measure_columns(cells, offsets)
+    starts = starts_of(offsets[:, -1].astype(np.int64) + SLACK)
+    data = columns.empty(int(starts[-1]))
+    _copy_columns(cells, offsets, starts, data)
+    may_be_invalid = cells.text.max() > 127
+    return [
+        _as_strings(own, data[start : end - SLACK], may_be_invalid)
+        for own, (start, end) in zip(offsets, itertools.pairwise(starts.tolist()), strict=True)
+    ]
+
+
+def _as_strings(offsets: Array, data: Array, may_be_invalid: bool = True) -> tuple[pa.Array, list[int]]:
     strings = columns.from_text_buffers(offsets, data, pa.string())
     try:
-        if size and data.max() > 127:
+        if may_be_invalid and len(data) and data.max() > 127:
             strings.validate(full=True)
     except pa.ArrowInvalid:
         return strings, _blank_out_invalid(offsets, data)
@@ -141,3 +161,26 @@ def _copy(cells: Cells, gaps: Array, filler: Array, offsets: Array, data: Array)
             else:
                 start, end = _span(cells, row, column)
                 copy_bytes(cells.text, start, end, data, offsets[index])
+
+
+@bare_kernel
+def _measure_columns(cells: Cells, offsets: Array) -> None:
+    for column in range(cells.width):
+        offsets[column, 0] = 0
+    for first in range(0, cells.rows, _ROWS_IN_CACHE):
+        for column in range(cells.width):
+            size = offsets[np.uint64(column), np.uint64(first)]
+            for row in range(first, min(first + _ROWS_IN_CACHE, cells.rows)):
+                start, end = _span(cells, row, column)
+                size += end - start
+                offsets[np.uint64(column), np.uint64(row + 1)] = size
+
+
+@bare_kernel
+def _copy_columns(cells: Cells, offsets: Array, starts: Array, data: Array) -> None:
+    for first in range(0, cells.rows, _ROWS_IN_CACHE):
+        for column in range(cells.width):
+            to = starts[column] + offsets[column, first]
+            for row in range(first, min(first + _ROWS_IN_CACHE, cells.rows)):
+                start, end = _span(cells, row, column)
+                to = copy_bytes(cells.text, start, end, data, to)

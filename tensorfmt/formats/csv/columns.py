@@ -1,5 +1,6 @@
 """A grid's cells as Arrow columns, and the cells that cannot give a value."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -14,7 +15,7 @@ from tensorfmt.errors import UsageError, excerpt
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.casts import cast_column
 from tensorfmt.formats.csv.advice import NOT_UTF8
-from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, select
+from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, gather_columns, select
 from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.formats.picks import is_scalar
 from tensorfmt.formats.text.lists import split_cells
@@ -31,6 +32,10 @@ class BadCell(NamedTuple):
     text: bytes
     cause: str
     remedy: str = ""
+
+
+# A column, its bad cells, and the row of each gap that `missing` filled.
+Made = tuple[pa.Array, list[BadCell], Array]
 
 
 def _dtype_of(pick: Pick) -> DType | None:
@@ -90,8 +95,20 @@ class PickedColumn:
         if self._dtype is not None and pick.missing is not None and not is_list:
             self._filler = _missing_number(str(pick.missing), self._dtype, pick.name)
 
-    def __call__(self, grid: Grid) -> tuple[pa.Array, list[BadCell], Array]:
-        """The column, its bad cells, and the row of each gap that `missing` filled."""
+    @property
+    def plain_text_at(self) -> int | None:
+        """Its position, if it is one column whose text is taken as it stands."""
+        pick = self._pick
+        is_text = self._dtype is None and is_scalar(pick) and not (self._is_list or self._markers)
+        return int(self._wanted[0]) if is_text and pick.missing in (None, "") else None
+
+    def from_text(self, grid: Grid, strings: pa.Array, invalid: list[int]) -> Made:
+        offsets, _ = columns.text_buffers(strings)
+        (gaps,) = (offsets[1:] == offsets[:-1]).nonzero()
+        cells = select(grid, self._width, self._wanted)
+        return self._finish(cells, strings, gaps, np.array(invalid, np.intp))
+
+    def __call__(self, grid: Grid) -> Made:
         cells = select(grid, self._width, self._wanted)
         if self._is_list:
             return self._lists(cells)
@@ -103,7 +120,7 @@ class PickedColumn:
 
     def _finish(
         self, cells: Cells, column: pa.Array, gaps: Array, bad: Array
-    ) -> tuple[pa.Array, list[BadCell], Array]:
+    ) -> Made:
         pick = self._pick
         if pick.nullable and len(gaps):
             null = np.zeros(cells.rows, bool)
@@ -114,7 +131,7 @@ class PickedColumn:
         faulty = len(bad) or len(unfilled)
         return column, list(self._describe(cells, bad, unfilled)) if faulty else [], filled
 
-    def _lists(self, cells: Cells) -> tuple[pa.Array, list[BadCell], Array]:
+    def _lists(self, cells: Cells) -> Made:
         texts, bad_cells, filled = self._finish(cells, *self._strings(cells))
         column = split_cells(texts, [","], self._dtype is not None)
         if self._dtype is not None:
@@ -178,3 +195,17 @@ class PickedColumn:
                 yield _not_utf8(row, position, text)
             else:
                 yield BadCell("number", row, position, text, *explain(text, self._dtype))
+
+
+def make_columns(makers: Sequence[PickedColumn], grid: Grid, width: int) -> list[Made]:
+    """Neighbouring columns of plain text are gathered together, which reads the grid less often."""
+    made: list[Made] = []
+    steps = ((maker.plain_text_at, number) for number, maker in enumerate(makers))
+    for shift, group in itertools.groupby(steps, lambda s: None if s[0] is None else s[0] - s[1]):
+        numbers = [number for _, number in group]
+        if shift is None or len(numbers) == 1:
+            made += [makers[number](grid) for number in numbers]
+        else:
+            texts = gather_columns(select(grid, width, range(shift + numbers[0], shift + numbers[-1] + 1)))
+            made += [makers[n].from_text(grid, *text) for n, text in zip(numbers, texts, strict=True)]
+    return made

@@ -32,7 +32,7 @@ from tensorfmt.formats.base import (
     Survey,
 )
 from tensorfmt.formats.csv import lines as csv_text
-from tensorfmt.formats.csv.columns import BadCell, PickedColumn, all_strings, schema_for
+from tensorfmt.formats.csv.columns import BadCell, PickedColumn, all_strings, make_columns, schema_for
 from tensorfmt.formats.csv.head import Head
 from tensorfmt.formats.csv.options import CsvOptions, CsvWriteOptions
 from tensorfmt.formats.csv.per_file import as_one_row, listed
@@ -137,7 +137,7 @@ class CsvReader(Reader[CsvOptions]):
         makers, schema = self._columns(picks)
 
         def convert(grid: Grid) -> _Columns:
-            made = [make(grid) for make in makers]
+            made = make_columns(makers, grid, self._head.punctuation.width)
             filled = {
                 p.name: rows for p, (_, _, rows) in zip(picks, made, strict=True) if len(rows)
             }

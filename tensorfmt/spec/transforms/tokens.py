@@ -9,12 +9,14 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
-from tensorfmt.kernels.intrinsics import Int, load_word, multiply_high, read_only
+from tensorfmt.kernels.intrinsics import Int, load_word, multiply_high, prefetch, read_only
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
 u64 = np.uint64
 _MIXER = u64(0x9E3779B97F4A7C15)
 _SPARE_SLOTS = 1024  # a small table can afford to be nearly empty
+_LOOK_AHEAD = 16  # cells
+_CACHED_SLOTS = 1 << 12
 _MANY_TOKENS = 1 << 20
 _MOST_BYTES = (1 << 31) - 1
 _ONCE = np.zeros(0, np.int64)  # no weights
@@ -24,7 +26,7 @@ _HEAD, _ABOUT = 0, 1  # a slot's words; the second is size << 32 | position + 1,
 class TokenTable:
     def __init__(self, tokens: pa.Array) -> None:
         self._offsets, self._data = columns.text_buffers(tokens)
-        self._slots = np.zeros((2 * len(tokens) + _SPARE_SLOTS, 2), u64)
+        self._slots = _free_slots(len(tokens))
         _insert(self._offsets, self._data, self._slots)
 
     def __len__(self) -> int:
@@ -75,12 +77,17 @@ class TokenCounts:
                 _grown(self._offsets, most + 1),
             )
             del self._slots  # first, so that the old and the new are never held together
-            self._slots = np.zeros((most * 3 // 2, 2), u64)
+            self._slots = _free_slots(most)
             _insert(read_only(self._offsets[: self._size + 1]), read_only(self._data), self._slots)
 
     def table(self) -> pa.Table:
         tokens = columns.from_text_buffers(self._offsets[: self._size + 1], self._data, pa.binary())
         return pa.table({"token": tokens, "count": columns.from_numpy(self._counts[: self._size])})
+
+
+def _free_slots(tokens: int) -> Array:
+    """Each collision is a mispredicted branch, so a table is kept emptier where memory allows."""
+    return np.zeros((tokens * 3 // 2 + 2 * min(tokens, _MANY_TOKENS) + _SPARE_SLOTS, 2), u64)
 
 
 def _grown(values: Array, size: int) -> Array:
@@ -107,12 +114,21 @@ def _first_slot(data: Array, start: int, size: int, head: np.uint64, slots: int)
     for at in range(8, size, 8):
         state = state * _MIXER ^ multiply_high(state, _MIXER) ^ _word(data, start + at, size - at)
     state = state * _MIXER ^ multiply_high(state, _MIXER)
-    return Int(multiply_high(state * _MIXER, u64(slots)))
+    return Int(multiply_high(state, u64(slots)))
+
+
+@bare_inline
+def _look_ahead(offsets: Array, data: Array, cell: int, slots: Array) -> None:
+    """In a large table, most of the time goes to waiting for a slot's memory."""
+    if len(slots) > _CACHED_SLOTS and (cell := cell + _LOOK_AHEAD) < len(offsets) - 1:
+        start, size = Int(offsets[u64(cell)]), Int(offsets[u64(cell + 1)] - offsets[u64(cell)])
+        prefetch(slots, 16 * _first_slot(data, start, size, _word(data, start, size), len(slots)))
 
 
 @bare_kernel
 def _insert(offsets: Array, data: Array, slots: Array) -> None:
     for token in range(len(offsets) - 1):
+        _look_ahead(offsets, data, token, slots)
         start, size = Int(offsets[token]), Int(offsets[token + 1] - offsets[token])
         head = _word(data, start, size)
         slot = _first_slot(data, start, size, head, len(slots))
@@ -145,6 +161,7 @@ def _find(
     offsets: Array, data: Array, slots: Array, token_offsets: Array, token_data: Array, found: Array
 ) -> None:
     for cell in range(len(found)):
+        _look_ahead(offsets, data, cell, slots)
         start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
         slot = _slot_of(data, start, size, slots, token_offsets, token_data)
         found[cell] = (Int(slots[u64(slot), _ABOUT]) & 0xFFFFFFFF) - 1
@@ -164,6 +181,7 @@ def _count(
 ) -> tuple[int, int]:
     """Stops at a new token that has no room. Returns that cell, and the number of tokens."""
     for cell in range(first, len(offsets) - 1):
+        _look_ahead(offsets, data, cell, slots)
         start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
         slot = u64(_slot_of(data, start, size, slots, token_offsets, token_data))
         token = (Int(slots[slot, _ABOUT]) & 0xFFFFFFFF) - 1
