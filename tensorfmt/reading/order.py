@@ -38,6 +38,8 @@ class Order:
         self, chunks: Chunks, chunk_bytes: int, window: int, seed: int | None, epoch: int
     ) -> None:
         self._chunks, self._seed, self._epoch = chunks, seed, epoch
+        # Unlike Generator's, RandomState's results never change between NumPy releases.
+        self._generator = np.random.RandomState(0)
         table = chunks.table()
         chunk_bytes = max(chunk_bytes, int((table[:, END] - table[:, OFFSET]).mean()))
         group_bytes = window // _GROUPS_IN_A_WINDOW
@@ -62,8 +64,8 @@ class Order:
 
     def _random(self, purpose: int, number: int = 0) -> np.random.RandomState:
         words = np.random.SeedSequence([self._seed or 0, self._epoch, purpose, number])
-        # Unlike Generator's, RandomState's results never change between NumPy releases.
-        return np.random.RandomState(words.generate_state(4))
+        self._generator.seed(words.generate_state(4))  # much quicker than making a new one
+        return self._generator
 
     def _share(self, group: Array | int, share: Array) -> tuple[Array, Array]:
         """The block that gets one of a group's equal shares, and the rows in that share."""

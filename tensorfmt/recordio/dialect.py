@@ -118,9 +118,6 @@ class ByteSource:
         return data
 
 
-Source = ByteSource
-
-
 class HeldSource(ByteSource):
     """Bytes that are in memory already, and so need no copy."""
 

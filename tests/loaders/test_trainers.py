@@ -10,6 +10,7 @@ import pytest
 
 import tensorfmt
 from tests.projects import NAMED_TABLE
+from tests.storage.quirks import answering
 
 pytestmark = pytest.mark.slow
 DIGITS = Path(__file__).resolve().parents[2] / "examples/digits"
@@ -185,10 +186,12 @@ def test_epochs_and_states_reach_every_kind_of_loader(project, framework):
     assert last_line("-c", OPENING + STATES, framework, project.out) == "resumed"
 
 
-def test_workers_leave_the_parents_connections_alone(project, s3):
+def test_workers_leave_the_parents_connections_alone(project, s3, s3_port, monkeypatch):
     numbered(project, output=s3 + "/out")
     command = [sys.executable, "-c", OPENING + AFTER_THE_PARENT, "torch", s3 + "/out"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    with answering(lambda request: request.forward(s3_port)) as port:  # keeps connections open
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (done.stdout, done.stderr) == ("1024\n", "")
 
 

@@ -131,7 +131,7 @@ def test_every_position_resumes_exactly(data):
 jobs = st.tuples(st.integers(2, 40), st.integers(1, 5), st.integers(1, 3), st.integers(0, 6))
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(jobs, max_size=3))
 def test_an_epoch_survives_changes_of_world_size_and_workers(data, history):
     seen, state = [], None

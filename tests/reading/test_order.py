@@ -46,6 +46,11 @@ def test_ranks_read_stretches_of_one_order(data, window):
     assert (middle == whole[5000:6000]).all()
 
 
+def test_a_seed_keeps_its_order(data):
+    """Saved states rely on it. If it must change, raise ``epoch._SHUFFLE``."""
+    assert order(data, seed=1, window=16 * CHUNK)[::4000].tolist() == [6121, 6360, 15989, 5372]
+
+
 def test_a_state_of_the_first_shuffle_is_refused_and_an_unshuffled_one_resumes(data):
     def saved(seed):
         place = {"version": data.version, "split": "train", "seed": seed, "epoch": 0}

@@ -32,7 +32,7 @@ from tensorfmt.formats.recordio import is_raw
 from tensorfmt.formats.scatter import Fragment, constant, grouped, joined, records_of
 from tensorfmt.formats.schema import TEXT_TYPES, describe, parts_of
 from tensorfmt.recordio import HEAD_BYTES, Chunk, ChunkWriter, Records
-from tensorfmt.recordio.dialect import Source
+from tensorfmt.recordio.dialect import ByteSource
 from tensorfmt.recordio.dialects import whole_file_compression
 from tensorfmt.recordio.tfrecord import TFRECORD
 from tensorfmt.settings import Settings
@@ -91,7 +91,7 @@ class TFRecordReader(FeatureReader):
             yield from super()._chunks(offset)
             return
         with self.source.open_unpacked() as stream:
-            source = Source(stream, self.source.url, 0, None, self._suffix)
+            source = ByteSource(stream, self.source.url, 0, None, self._suffix)
             yield from (chunk.decode() for chunk in TFRECORD.split(source))
 
     def estimate_rows(self) -> int:
