@@ -27,6 +27,7 @@ from tensorfmt.columns.types import (
     to_numpy,
     type_of,
     unnest,
+    wide_step_bytes,
 )
 from tensorfmt.kernels.buffers import Array, Shape, empty, from_text_buffers, text_buffers
 
@@ -58,4 +59,5 @@ __all__ = [
     "to_numpy",
     "type_of",
     "unnest",
+    "wide_step_bytes",
 ]

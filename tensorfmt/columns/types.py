@@ -158,6 +158,11 @@ def step_bytes(column_count: int, least: int = 0) -> int:
     return max(min(column_count << 16, 16 << 20), least)
 
 
+def wide_step_bytes(column_count: int) -> int:
+    """Like ``step_bytes`` for stages that take many steps for each column; 0 if there are few."""
+    return step_bytes(3 * column_count) if column_count > 8 else 0
+
+
 def no_rows(schema: pa.Schema) -> pa.RecordBatch:
     arrays = [pa.nulls(0, field.type) for field in schema]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -7,7 +7,9 @@ from typing import ParamSpec, TypeVar, cast
 
 import numba
 import numpy.ma  # noqa: F401
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock as _compiling
+from numba.core.runtime import rtsys
 
 # A loader may fork while another thread makes its first call. The child would then find Numba's
 # lock taken for ever, or numpy.ma, which Numba imports on that call, half imported.
@@ -18,12 +20,19 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: object, context: object) -> object:
+        # Numba would first import its whole compiler, and SciPy. Compiled code needs neither.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Callable[P, R], **options: bool) -> Callable[P, R]:
     """A loop that Python calls. Its cache notices edits to its own file only."""
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if not numba.config.BOUNDSCHECK:  # checked and unchecked code would share one cache entry
         with suppress(RuntimeError):  # raised where no cache folder is writable
-            compiled.enable_caching()
+            compiled._cache = _Cache(function)
     return cast(Callable[P, R], compiled)
 
 

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from tensorfmt.columns import step_bytes
+from tensorfmt.columns import wide_step_bytes
 from tensorfmt.digests import key_of
 from tensorfmt.formats.schema import to_json
 from tensorfmt.pipeline.job import BuildJob, PartFile, UnitResult
@@ -30,7 +30,7 @@ def write_batches(job: BuildJob, result: UnitResult) -> UnitResult:
         # All fields are decoded, so that this reading also validates the shard.
         shards[shard.path] = as_checked(job, shard)
         stored = shard_records(job, shard, result.files)
-        joined = join_small(stored, lambda: step_bytes(len(job.schema)))
+        joined = join_small(stored, lambda: wide_step_bytes(len(job.schema)))
         batches = (job.codec.decode(each, url).select(job.slotting.schema.names) for each in joined)
         with job.create(kind, shard.split, shard.part) as sink:
             rows = job.slotting.write(sink, batches)

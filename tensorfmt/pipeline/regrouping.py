@@ -9,12 +9,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from tensorfmt.digests import key_of
 from tensorfmt.pipeline.job import BuildJob, Staged, UnitResult
 from tensorfmt.pipeline.reuse import Place, reuse_or
-from tensorfmt.pipeline.staging import StagingLost, read_staged, write_staged
+from tensorfmt.pipeline.staging import StagedWriter, StagingLost, read_staged
 
 HELD_BYTES = 64 << 20  # what one task sorts into buckets at a time
 LEAST_PIECE_BYTES = 1 << 20  # a request for less costs more than its bytes do
@@ -73,13 +71,12 @@ def regroup(job: BuildJob, wanted: Regrouping) -> UnitResult:
     key = key_of([file.name for file in wanted.files], slices.start, slices.stop)
 
     def make() -> UnitResult:
-        file = Staged(
-            first.split, f"{key}.arrows", first.slices, slices.start, slices.stop, len(slices)
-        )
-        batches = list(read_staged(job, wanted.files, slices))
-        return UnitResult(
-            staged=(write_staged(job, file, pa.concat_batches(batches)),) if batches else ()
-        )
+        layout = Staged(first.split, "", first.slices, slices.start, slices.stop, len(slices))
+        writer, rows = StagedWriter(job, layout), 0
+        for batch in read_staged(job, wanted.files, slices):
+            writer.add(batch)
+            rows += len(batch)
+        return UnitResult(staged=(writer.write(f"{key}.arrows"),) if rows else ())
 
     try:
         return reuse_or(job, key, Place(first.split, 0), make, wanted.redo)

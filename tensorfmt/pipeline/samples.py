@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from tensorfmt.pipeline.units import Unit
 from tensorfmt.spec.field_plan import FieldPlan, run_field
 from tensorfmt.spec.framing import Framer
 from tensorfmt.spec.keys import key_text
+from tensorfmt.spec.source_plan import SourcePlan
 from tensorfmt.spec.split import ONLY_SPLIT
 
 REJECTED_TEXT_LENGTH = 1000
@@ -85,7 +86,7 @@ class UnitSamples:
         framer = self._recipe.framer(self._job.states) if self._job.is_fitted else None
         try:
             self._lookups = lookups.tables_of(self._recipe)
-            for part, sources in read_unit(self._recipe.sources, self._unit):
+            for part, sources in read_unit(self._sources(), self._unit):
                 self._require_lease()
                 self.counts[FILTERED] += sources[0].empty_rows
                 if len(sources[0]):
@@ -96,6 +97,18 @@ class UnitSamples:
             raise
         self.counts[FILTERED] += framer.rows_in_no_frame if framer else 0
         require_unchanged(self._unit.files)
+
+    def _sources(self) -> Sequence[SourcePlan]:
+        """Many fields are worked on in larger blocks; but not to fit, where sums would show it."""
+        least = columns.wide_step_bytes(len(self._recipe.fields))
+        if self._preview or not self._job.is_fitted:
+            return self._recipe.sources
+        return [
+            replace(source, least_batch_bytes=least)
+            if least > (source.least_batch_bytes or 0)
+            else source
+            for source in self._recipe.sources
+        ]
 
     def _require_lease(self) -> None:
         if not self._preview:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from tensorfmt import columns
@@ -25,13 +24,14 @@ from tensorfmt.pipeline.regrouping import HELD_BYTES
 from tensorfmt.pipeline.reuse import Place, reuse_or
 from tensorfmt.pipeline.samples import SampleBlock
 from tensorfmt.pipeline.shards import SummarizedSamples, reported, store_part
-from tensorfmt.pipeline.staging import StagingLost, keyed, read_staged, records_of, write_staged
+from tensorfmt.pipeline.staging import StagedWriter, StagingLost, keyed, read_staged, records_of
 from tensorfmt.pipeline.units import Unit
 from tensorfmt.recordio import Records
 from tensorfmt.spec.window import day_of
 
 SLICE_BYTES = 16 << 20  # about what is sorted at a time
-PORTION_BYTES = 128 << 20  # about what one shard's task holds at a time
+PORTION_BYTES = 128 << 20  # the most that one shard's task holds at a time
+_PIECE_BYTES = 4 << 20  # it holds less if its requests are this large all the same
 MOST_BUCKETS = 256  # of a unit's staged file; regrouping makes finer ones
 
 
@@ -112,22 +112,20 @@ def stage(job: BuildJob, staging: Staging) -> UnitResult:
 
     def make() -> UnitResult:
         samples, size = SummarizedSamples(job, unit), 0
-        held: dict[str, list[pa.RecordBatch]] = {}
+        held: dict[str, StagedWriter] = {}
         staged: list[Staged] = []
 
         def flush() -> None:
             for split in sorted(held):
-                name = f"{key}-{len(staged)}.arrows"
-                file = Staged(split, name, slices, 0, slices, min(slices, MOST_BUCKETS))
-                staged.append(write_staged(job, file, pa.concat_batches(held.pop(split))))
+                staged.append(held.pop(split).write(f"{key}-{len(staged)}.arrows"))
 
         for block in samples:
             keys = _keys(block, seed)
             for split, chosen in block.chosen.items():
                 records = job.codec.encode(block.batch(split, job.schema))
-                held.setdefault(split, []).append(
-                    keyed(job, keys if chosen is None else keys[chosen], records)
-                )
+                layout = Staged(split, "", slices, 0, slices, min(slices, MOST_BUCKETS))
+                writer = held.setdefault(split, StagedWriter(job, layout))
+                writer.add(keyed(job, keys if chosen is None else keys[chosen], records))
                 size += len(records.data) + 16 * len(records)
             if size >= HELD_BYTES:
                 flush()
@@ -154,10 +152,8 @@ def plan_mixes(job: BuildJob, pools: Sequence[Pool]) -> list[Mix]:
     mixes, parts = [], Counter[str]()
     for pool in pools:
         slices, firsts = pool.files[0].slices, [file.first for file in pool.files]
-        in_shard, at_once = (
-            max(int(size / (pool.record_bytes / slices)), 1)
-            for size in (job.recipe.spec.shards.size, PORTION_BYTES)
-        )
+        slice_bytes = pool.record_bytes / slices
+        in_shard = max(int(job.recipe.spec.shards.size / slice_bytes), 1)
         count, width = math.ceil(slices / in_shard), pool.files[0].end - pool.files[0].first
         for number in range(count):
             own = range(slices * number // count, slices * (number + 1) // count)
@@ -165,6 +161,7 @@ def plan_mixes(job: BuildJob, pools: Sequence[Pool]) -> list[Mix]:
             files = pool.files[
                 bisect_right(firsts, own.start - width) : bisect_left(firsts, own.stop)
             ]
+            at_once = max(int(min(len(files) * _PIECE_BYTES, PORTION_BYTES) / slice_bytes), 1)
             mixes.append(Mix(pool.split, parts[pool.split], own, at_once, files, key, pool.group))
             parts[pool.split] += 1
     return mixes

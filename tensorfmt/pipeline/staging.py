@@ -6,6 +6,7 @@ slice, or several where there are very many. After the stream comes a table of e
 size and xxh3_64 (u64 each), so that any range of buckets takes two requests.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -49,28 +50,41 @@ def records_of(frames: pa.Array) -> Records:
     return adopt_records(np.frombuffer(frames.buffers()[-1], np.uint8, offsets[-1]), offsets)
 
 
-def write_staged(job: BuildJob, file: Staged, held: pa.RecordBatch) -> Staged:
-    """Writes the rows in ``file``'s layout, and gives it with its sizes."""
-    bucket_slices = (file.end - file.first) // file.buckets
-    slices = columns.to_numpy(held["key"]) >> np.uint64(65 - file.slices.bit_length())
-    buckets = (slices - np.uint64(file.first)) >> np.uint64(bucket_slices.bit_length() - 1)
-    buckets = buckets.astype(np.min_scalar_type(file.buckets - 1))
-    order, counts = np.argsort(buckets, kind="stable"), np.bincount(buckets, minlength=file.buckets)
-    ends, table = np.cumsum(counts), np.zeros((file.buckets, 3), "<u8")
-    url = job.lease.layout.work("staging", file.name)
-    with storage.create(url, scratch=job.lease.scratch, durable=False) as sink:
-        sink.write(held.schema.serialize())
-        for bucket in np.flatnonzero(counts):
-            rows = order[ends[bucket] - counts[bucket] : ends[bucket]]
-            message = held.take(columns.from_numpy(rows)).serialize()
-            table[bucket] = sink.size, len(message), xxhash.xxh3_64_intdigest(message)
-            sink.write(message)
-        sink.write(_END_OF_STREAM)
-        sink.write(table.view(np.uint8))
-    frames = held["frame"]
-    is_fixed = job.codec.record_bytes is not None
-    size = len(frames) * frames.type.byte_width if is_fixed else frames.total_values_length
-    return file._replace(record_bytes=size, bytes=sink.size)
+class StagedWriter:
+    """Holds rows, sorted into buckets as they come, until they are written as one file."""
+
+    def __init__(self, job: BuildJob, layout: Staged) -> None:
+        self._job, self._layout, self._record_bytes = job, layout, 0
+        self._buckets = defaultdict[int, list[pa.RecordBatch]](list)
+
+    def add(self, rows: pa.RecordBatch) -> None:
+        file, frames = self._layout, rows["frame"]
+        bucket_slices = (file.end - file.first) // file.buckets
+        slices = columns.to_numpy(rows["key"]) >> np.uint64(65 - file.slices.bit_length())
+        buckets = (slices - np.uint64(file.first)) >> np.uint64(bucket_slices.bit_length() - 1)
+        buckets = buckets.astype(np.min_scalar_type(file.buckets - 1))
+        counts = np.bincount(buckets)
+        ordered, start = rows.take(columns.from_numpy(np.argsort(buckets, kind="stable"))), 0
+        for bucket in counts.nonzero()[0].tolist():
+            self._buckets[bucket].append(ordered.slice(start, counts[bucket]))
+            start += counts[bucket]
+        is_fixed = self._job.codec.record_bytes is not None
+        self._record_bytes += (
+            len(frames) * frames.type.byte_width if is_fixed else frames.total_values_length
+        )
+
+    def write(self, name: str) -> Staged:
+        lease, table = self._job.lease, np.zeros((self._layout.buckets, 3), "<u8")
+        url = lease.layout.work("staging", name)
+        with storage.create(url, scratch=lease.scratch, durable=False) as sink:
+            sink.write(_schema(self._job).serialize())
+            for bucket in sorted(self._buckets):
+                message = pa.concat_batches(self._buckets.pop(bucket)).serialize()
+                table[bucket] = sink.size, len(message), xxhash.xxh3_64_intdigest(message)
+                sink.write(message)
+            sink.write(_END_OF_STREAM)
+            sink.write(table.view(np.uint8))
+        return self._layout._replace(name=name, record_bytes=self._record_bytes, bytes=sink.size)
 
 
 def read_staged(job: BuildJob, files: Sequence[Staged], wanted: range) -> Iterator[pa.RecordBatch]:
