@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pyarrow as pa
 import pydantic
 
-from tensorfmt.columns import step_bytes
+from tensorfmt.columns import wide_step_bytes
 from tensorfmt.columns.rebatching import numbered, rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import (
@@ -62,7 +62,7 @@ def encode_rows(
     header, names = header_for(schema, specs), [spec.name for spec in specs]
     if names != schema.names:
         batches = (rows.select(names) for rows in batches)
-    at_once = step_bytes(len(specs), _CACHED_BYTES)
+    at_once = max(wide_step_bytes(len(specs)), _CACHED_BYTES)
     for first, rows in numbered(rebatched(batches, at_once, multiple=size, copy=False)):
         yield pack(header, rows, min(size, len(rows)), url, first), len(rows)
 
