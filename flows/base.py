@@ -3,6 +3,7 @@
 import datetime
 import functools
 import inspect
+import json
 import sys
 import zoneinfo
 from collections.abc import Callable, Iterator, Mapping
@@ -44,6 +45,8 @@ class DataFlow(Flow[P, R]):
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         refuse_credentials(parameters)
+        with suppress(TypeError, ValueError):  # Prefect's own way imports FastAPI, which is slow
+            return dict(json.loads(json.dumps(parameters, allow_nan=False)))
         return super().serialize_parameters(parameters)
 
 

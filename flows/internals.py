@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 _GONE = (ImportError, AttributeError)
+_ROUTES_USED = ("/admin", "/artifacts", "/csrf-token", "/events", "/flow_runs", "/flows", "/logs")
 
 
 def most_workers(task_runner: object) -> int | None:
@@ -34,9 +35,12 @@ def send_queued(seconds: float) -> None:
 
 def server_app() -> Any:
     """Prefect's API, with no UI and no scheduler."""
-    from prefect.server.api.server import create_app
+    from prefect.server.api import server
 
-    return create_app(ephemeral=True)
+    with suppress(*_GONE):  # FastAPI builds each router's routes when a request first gets past it
+        routers = sorted(server.API_ROUTERS, key=lambda router: router.prefix not in _ROUTES_USED)
+        server.API_ROUTERS = tuple(routers)  # type: ignore[assignment]
+    return server.create_app(ephemeral=True)
 
 
 def server_has_queued_events() -> bool:

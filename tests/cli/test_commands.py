@@ -177,3 +177,31 @@ def test_reindex(run):
         out.write_many([bytes(24)] * 2)
     assert run("reindex a.rec --json")["records"] == 2
     assert "--overwrite" in run("reindex a.rec", 2)
+
+
+def test_a_backfill_without_prefect(run, project):
+    for day in (1, 2):
+        project.write(f"2026-03-0{day}/a.csv", "1,2\n" * day)
+    project.set_spec(TABLE.replace("*.csv", "{date}/*.csv"))
+    days = run("backfill dataset.toml --from 2026-03-01 --to 2026-03-02 --no-prefect --json")
+    assert [(day["date"], day["rows"]) for day in days] == [("2026-03-01", 1), ("2026-03-02", 2)]
+    run("backfill dataset.toml --from 2026-03-01 --to 2026-03-01 --no-prefect")
+    assert project.manifest["rows_written"] == 2
+    late = "backfill dataset.toml --from 2026-03-02 --to 2026-03-04 --no-prefect"
+    assert "stopped at 2026-03-03" in run(late, 1)
+    assert "Swap them" in run("backfill dataset.toml --from 2026-03-02 --to 2026-03-01", 2)
+
+
+def test_plan_lists_what_is_left_out(run, project):
+    project.write("in/a.csv", "1,2\n")
+    project.write("in/_temporary/0/a.csv", "1,2\n")
+    project.set_spec(TABLE.replace("*.csv", "in"))
+    assert f"left out  {project.folder}/in/_temporary/0/a.csv" in run("plan dataset.toml")
+
+
+def test_a_build_without_prefect_imports_none_and_can_be_repeated_elsewhere(run, project):
+    program = "import sys; sys.modules['prefect'] = None; from tensorfmt.cli import main; main()"
+    command = [sys.executable, "-c", program, "build", "dataset.toml", "--no-prefect", "--json"]
+    first = json.loads(subprocess.check_output(command))
+    again = run("build dataset.toml --like out --output again --no-prefect --json")
+    assert again["content_digest"] == first["content_digest"]

@@ -133,3 +133,28 @@ def test_a_server_that_is_unavailable_gets_a_plain_error(project, monkeypatch):
 @pytest.mark.parametrize("flow", [backfill, build_dataset, convert_files, validate_dataset])
 def test_a_flow_can_be_sent_to_a_cluster(flow):
     assert cloudpickle.loads(cloudpickle.dumps(flow)).name == flow.name
+
+
+def test_a_deployments_run_waits_for_a_late_day_and_shows_drift(project, prefect, monkeypatch):
+    from prefect import get_client
+    from prefect.flow_engine import run_flow
+
+    spec = TABLE.replace("*.csv", "{day}/*.csv") + X_AND_Y + "[window]\ndays = 1"
+    project.write("2026-03-01/a.csv", "1,2\n" * 200)
+    project.build(spec, variables={"date": "2026-03-02"})
+    parameters = {"spec": str(project.spec), "variables": {"date": "2026-03-03"}}
+    with pytest.raises(tensorfmt.errors.LateError):
+        build_dataset(**parameters)
+
+    def arrive(seconds):
+        project.write("2026-03-02/a.csv", "1,7\n" * 200)
+
+    monkeypatch.setattr("tensorfmt.pipeline.WAITER.pause", arrive)
+    with get_client(sync_client=True) as client:
+        deployment = client.create_deployment(client.create_flow(build_dataset), "late")
+        run = client.create_flow_run_from_deployment(deployment, parameters=parameters)
+    assert run_flow(build_dataset, run, parameters).status == "published"
+    mine = {"flow_runs": {"id": {"any_": [str(run.id)]}}}
+    artifacts = httpx.post(f"{prefect}/artifacts/filter", json=mine).json()
+    (drift,) = (each["data"] for each in artifacts if each["key"] == "tensorfmt-drift")
+    assert drift.splitlines()[2].startswith("| y |")
