@@ -25,7 +25,7 @@ def extract(folder: Path, day: int) -> Path:
 @task
 def train(batches: tasks.Files) -> float:
     """Logistic regression over the slot batches. Gives the last epoch's accuracy."""
-    provider = slots.SlotProvider(batches.files)
+    provider = slots.SlotProvider(*batches.files)
     header, weights = slots.decode_header(provider.getHeader()), np.zeros(4)
     for epoch in range(5):
         provider.shuffle(seed=epoch)

@@ -98,7 +98,8 @@ def build(
     summary = dataclasses.replace(summary, seconds=time.monotonic() - _STARTED)
     if json:
         return print_json(summary)
-    return print_facts({name: as_flags(fact) for name, fact in summary.facts().items()})
+    facts = {name: as_flags(fact) for name, fact in summary.facts().items()}
+    return print_facts(facts if summary.units else facts | {"Time": f"{summary.seconds:.1f} s"})
 
 
 def _day(flag: str, help: str) -> typer.models.OptionInfo:

@@ -112,12 +112,13 @@ def _builds(folder: Path) -> None:
         convert({"x": values.astype(dtype)}, dump, target_format="rml-csv")
         np.savetxt(numbers, values, "%d", ",")
         field = {"dtype": dtype} if dtype == "float64" else {**_DENSE, "dtype": dtype}
-        for source, x in [
-            ({"paths": str(dump), "format": "rml-csv", "name": "x"}, field),
-            ({"paths": str(numbers), "format": "csv", "header": False}, {"columns": "0:", **field}),
-        ]:
-            batches = {"batches": {"size": 32}} if "slot" in x else {}
-            _build(folder, source, fields={"x": x}, shards={"size": "2KiB"}, **batches)
+        rest: dict[str, Any] = {"shards": {"size": "2KiB"}} | (
+            {"batches": {"size": 32}} if "slot" in field else {}
+        )
+        tensors = {"paths": str(dump), "format": "rml-csv", "name": "x"}
+        _build(folder, tensors, fields={"x": field}, **rest)
+        table = {"paths": str(numbers), "format": "csv", "header": False}
+        _build(folder, table, fields={"x": {"columns": "0:", **field}}, **rest)
 
 
 def _special_cases(folder: Path) -> None:

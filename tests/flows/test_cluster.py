@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import httpx
 import pytest
 
 from tensorfmt import storage
@@ -41,7 +42,7 @@ def cluster(s3, tmp_path):
 
 
 @pytest.mark.parametrize("more", ["", "[shuffle]\nseed = 1"])
-def test_a_worker_is_killed_midway(project, s3, cluster, more):
+def test_a_worker_is_killed_midway(project, s3, cluster, prefect, more):
     address, workers = cluster
     project.write_tables(files=12, rows=300)
     local = project.build(SPEC + more)
@@ -51,6 +52,11 @@ def test_a_worker_is_killed_midway(project, s3, cluster, more):
     assert not storage.exists(f"{s3}/job/out/latest.json")
     workers[0].kill()
     assert json.loads(build.communicate()[0])["content_digest"] == local.content_digest
+
+    run = httpx.post(f"{prefect}/flow_runs/filter", json={"sort": "START_TIME_DESC"}).json()[0]
+    query = {"logs": {"flow_run_id": {"any_": [run["id"]]}}}
+    logs = httpx.post(f"{prefect}/logs/filter", json=query).json()
+    assert any(log["task_run_id"] and log["message"].startswith("Observed") for log in logs)
 
 
 def test_bad_data_on_a_worker_is_a_plain_error_with_an_embedded_server(
@@ -65,7 +71,7 @@ def test_bad_data_on_a_worker_is_a_plain_error_with_an_embedded_server(
 
 
 def test_any_other_task_runner_plugs_in(project):
-    project.write_tables(files=2, rows=300)
+    project.write_tables(files=2, rows=900)  # enough to be counted first
     threads = project.build(SPEC)
     program = (
         "from prefect.task_runners import ProcessPoolTaskRunner as Runner\n"
