@@ -35,7 +35,8 @@ def fitted(job: BuildJob, plan: Plan, runner: Runner) -> tuple[BuildJob, Plan]:
             job = fit.copy_states(job, parent, [name for name in all_names if name in kept])
         if not (names := [name for name in all_names if name not in kept]):
             continue
-        observed = runner.map("Fitting", fit.observe, (job, names), recount.new)
+        reading = job.spread_over(runner.workers, len(recount.new))
+        observed = runner.map("Fitting", fit.observe, (reading, names), recount.new)
         job = runner.call(fit.merge, job, names, observed, start)
         used += observed
         if carries and any(isinstance(job.recipe.fitted_steps[name], Vocab) for name in names):

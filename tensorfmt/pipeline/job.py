@@ -91,6 +91,7 @@ class BuildJob:
     fitted: Mapping[str, Entry] = field(default_factory=dict)
     fitted_in: str | None = None  # the folder that holds them, if not the version's own
     verify: bool = False  # whether files are read back even if a seal vouches for them
+    threads: int = 1  # for reading one unit
     known_ids: Mapping[str, int] = field(default_factory=dict)  # limits on vocabularies
     formats: registry.Registrations = field(default_factory=registry.Registrations)
 
@@ -120,6 +121,10 @@ class BuildJob:
     @cached
     def fitted_key(self) -> str:
         return key_of(sorted((name, entry.digest) for name, entry in self.fitted.items()))
+
+    def spread_over(self, workers: int, units: int) -> "BuildJob":
+        """With fewer units than workers, the idle ones help to read."""
+        return replace(self, threads=workers // units) if 0 < 2 * units <= workers else self
 
     def as_seen_by(self, unit: Unit) -> "BuildJob":
         """With the vocabularies as small as they were when the unit was first built."""

@@ -65,7 +65,7 @@ class _Feed:
     def _read_span(
         self, source: SourcePlan, span: Span, opened: storage.Input
     ) -> Iterator[SourceRows]:
-        reader = source.open(opened, name=span.input.name)
+        reader = source.open(opened, source.threads, span.input.name)
         names = reader.column_names()
         row = span.seek_point.row
         end = None if span.to_end or span.rows is None else span.first + span.rows

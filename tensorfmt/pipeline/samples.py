@@ -14,7 +14,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.errors import DataError, Error
-from tensorfmt.parallel import cached
+from tensorfmt.parallel import cached, cores
 from tensorfmt.pipeline import lookups, splitting
 from tensorfmt.pipeline.function_files import note_files
 from tensorfmt.pipeline.inputs import InputFile, require_unchanged
@@ -100,14 +100,16 @@ class UnitSamples:
 
     def _sources(self) -> Sequence[SourcePlan]:
         """Many fields are worked on in larger blocks; but not to fit, where sums would show it."""
-        least = columns.wide_step_bytes(len(self._recipe.fields))
-        if self._preview or not self._job.is_fitted:
-            return self._recipe.sources
+        job, recipe = self._job, self._recipe
+        encodes = job.is_fitted and not self._preview
+        least = columns.wide_step_bytes(len(recipe.fields)) if encodes else 0
         return [
-            replace(source, least_batch_bytes=least)
-            if least > (source.least_batch_bytes or 0)
-            else source
-            for source in self._recipe.sources
+            replace(
+                source,
+                least_batch_bytes=max(source.least_batch_bytes or 0, least),
+                threads=min(job.threads, cores()),
+            )
+            for source in recipe.sources
         ]
 
     def _require_lease(self) -> None:

@@ -65,6 +65,7 @@ def _leased(job: BuildJob, runner: Runner) -> Iterator[BuildJob]:
 
 
 def _written(job: BuildJob, plan: Plan, runner: Runner) -> list[UnitResult]:
+    job = job.spread_over(runner.workers, len(plan.units))
     then = [write_batches, validate] if job.recipe.spec.batches else [validate]
     if not job.recipe.spec.shuffle:
         return runner.map("Building", write_shards, job, plan.units, then)

@@ -78,6 +78,7 @@ class SourcePlan:
     schema: pa.Schema  # of what is picked
     takes_all: bool  # the spec asks for every column, or for all from some position on
     least_batch_bytes: int | None = None  # for later steps that cost much for each batch
+    threads: int = 1  # that read each file
 
     @property
     def options(self) -> Settings:

@@ -58,20 +58,23 @@ class TokenCounts:
             store = self._slots, self._offsets, self._data, self._counts
             cell, self._size = _count(offsets, data, weights, cell, self._size, *store)
             if cell < len(cells):
-                self._make_room(int(offsets[cell + 1] - offsets[cell]))
+                # Weighted cells differ from each other, so that all the rest may be new.
+                last = len(cells) if len(weights) else cell + 1
+                self._make_room(last - cell, int(offsets[last] - offsets[cell]))
 
     def clear_debts(self) -> None:
         """Set counts below zero to zero."""
         np.maximum(self._counts, 0, out=self._counts)
 
-    def _make_room(self, token_bytes: int) -> None:
+    def _make_room(self, tokens: int, token_bytes: int) -> None:
         if (needed := int(self._offsets[self._size]) + token_bytes) > len(self._data):
             if needed > _MOST_BYTES:
                 cause = "a vocabulary's different tokens take more than 2 GiB"
                 raise DataError(cause, remedy="Use `hash` for this field")
             self._data = _grown(self._data, min(2 * needed + _SPARE_SLOTS, _MOST_BYTES))
         if self._size == len(self._counts):
-            most = self._size * (4 if self._size < _MANY_TOKENS else 3) // 2 + _SPARE_SLOTS
+            grown = self._size * (4 if self._size < _MANY_TOKENS else 3) // 2 + _SPARE_SLOTS
+            most = max(grown, (self._size + tokens) * 5 // 4)
             self._counts, self._offsets = (
                 _grown(self._counts, most),
                 _grown(self._offsets, most + 1),
@@ -86,13 +89,14 @@ class TokenCounts:
 
 
 def _free_slots(tokens: int) -> Array:
-    """Each collision is a mispredicted branch, so a table is kept emptier where memory allows."""
-    return np.zeros((tokens * 3 // 2 + 2 * min(tokens, _MANY_TOKENS) + _SPARE_SLOTS, 2), u64)
+    slots = columns.empty((tokens * 3 // 2 + min(tokens, _MANY_TOKENS) + _SPARE_SLOTS, 2), u64)
+    slots.fill(0)
+    return slots
 
 
 def _grown(values: Array, size: int) -> Array:
-    larger = np.zeros(size, values.dtype)
-    larger[: len(values)] = values
+    larger = columns.empty(size, values.dtype)
+    larger[: len(values)], larger[len(values) :] = values, 0
     return larger
 
 
