@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from tensorfmt import columns
 from tensorfmt.columns.equality import Equality, ParseNumbers
+from tensorfmt.columns.narrowing import narrowed
 from tensorfmt.columns.nesting import nulls_of, with_nulls
 
 SHOWN_DIFFERENCES = 10
@@ -30,6 +31,7 @@ class Side(NamedTuple):
     named: bool = True  # False if the file stores no names: columns are then matched in order
     gaps: Sequence[str] = ()  # in a text table, the cells that may stand for a null
     separator: str | None = None  # in a text table, what joins the items of a list
+    floats_are_text: bool = False  # its float64 values were read from text that states no dtype
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ def _side_by_side(
 
 def _as_meant(cells: pa.Array, side: Side, other: pa.Array) -> pa.Array:
     """A text table's cells as the nulls and lists that they stand for, where the other has them."""
+    if side.floats_are_text and cells.type != other.type:
+        return narrowed(cells, other.type)
     if not pa.types.is_string(cells.type):
         return cells
     if side.gaps and other.null_count:

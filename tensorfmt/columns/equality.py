@@ -153,6 +153,8 @@ def _decoded(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     if column.type in (pa.large_binary(), pa.binary_view()):
         return column.cast(pa.binary())
+    if pa.types.is_timestamp(column.type) and column.type.tz:  # a zone may be unknown here
+        return column.view(pa.timestamp(column.type.unit, "UTC"))
     if pa.types.is_large_list(column.type):
         return column.cast(pa.list_(column.type.value_field))
     if pa.types.is_map(column.type):
@@ -283,7 +285,7 @@ def show(value: pa.Array) -> str:
     if columns.is_text(type_):
         return excerpt(value.view(pa.binary())[0].as_py(), 80)
     if pa.types.is_struct(type_):
-        return ":".join(map(show, value.flatten()))
+        return ":".join(show(_decoded(member)) for member in value.flatten())
     if not _depth(type_):
         return str(value[0])
     items = _first_axis(value, flat=False)[1]

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.columns.bad_rows import bad_row_error
+from tensorfmt.errors import DataError
 from tensorfmt.formats.blocks import Block as Block
 from tensorfmt.formats.blocks import Pick as Pick
 from tensorfmt.formats.picks import Picker
@@ -137,6 +138,10 @@ def good_batches(blocks: Iterable[Block], url: str) -> Iterator[pa.RecordBatch]:
         yield block.batch
 
 
+class NoFeaturesError(DataError):
+    """No record of a file names a column, so its content tells no schema."""
+
+
 class Rows(NamedTuple):
     """What a writer is given. ``batches`` can be walked once."""
 
@@ -197,6 +202,8 @@ class Format:
 
     # Cells are text with no stored type, and an empty one is a gap.
     text_cells: bool = False
+    # Floats are stored as text with no dtype, and read as float64 unless one is stated.
+    floats_are_text: bool = False
     # Files hold tensors, not a table. Among several sources, positions do not refer to it.
     tensors: bool = False
     # Whether, with these read options, each file is one row.

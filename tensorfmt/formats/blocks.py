@@ -33,3 +33,6 @@ class Pick(NamedTuple):
     verbatim: bool = False  # instead, a text table's text stays as it is written, gaps too
     as_stored: bool = False  # without a dtype, one column keeps its Arrow type and inner nulls
     missing_values: tuple[str, ...] = ()  # words that are gaps in this pick only
+    # Of a struct that is kept as stored: the one member that is wanted, by its position in each
+    # struct, and the dtype that it will be cast to. A reader of text can parse it as that.
+    member: tuple[tuple[int, ...], str | None] | None = None

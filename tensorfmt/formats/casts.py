@@ -50,7 +50,7 @@ def _counts_time(type_: pa.DataType) -> bool:
     return bool(pa.types.is_temporal(type_) and not pa.types.is_interval(type_))
 
 
-def _plain_items(items: pa.Array, dtype: str) -> pa.Array:
+def _plain_items(items: pa.Array, dtype: str, name: str | Sequence[str]) -> pa.Array:
     """Times as counts of their unit or as ISO 8601 text, and decimals as their exact text."""
     type_ = items.type
     if pa.types.is_null(type_):
@@ -58,7 +58,15 @@ def _plain_items(items: pa.Array, dtype: str) -> pa.Array:
             return pa.nulls(len(items), pa.string())
         return columns.from_numpy(np.zeros(len(items), columns.dtype_named(dtype)))
     if pa.types.is_decimal(type_) or (_counts_time(type_) and dtype == "string"):
-        return items.cast(pa.string())
+        try:
+            return items.cast(pa.string())
+        except pa.ArrowInvalid:
+            if not getattr(type_, "tz", None):
+                raise
+            cause = f"the time zone {type_.tz!r} is unknown here, so its times have no text"
+            remedy = "Take the column as int64, which counts from 1970 UTC"
+            place = f"column {name}" if isinstance(name, str) else ""
+            raise UsageError(cause, place=place, remedy=remedy) from None
     return items.view(pa.type_for_alias(f"int{type_.bit_width}")) if _counts_time(type_) else items
 
 
@@ -74,7 +82,7 @@ def cast_column(
     ``gaps`` masks flat items that the caller will replace, and that so make no row bad.
     """
     nesting = Nesting(column)
-    if (items := _plain_items(nesting.items, dtype)) is not nesting.items:
+    if (items := _plain_items(nesting.items, dtype, name)) is not nesting.items:
         nesting = Nesting(column := nesting.rebuild(items))
     if dtype == "string" and (pa.types.is_string(items.type) or pa.types.is_integer(items.type)):
         return nesting.rebuild(items.cast(pa.string())), []

@@ -83,13 +83,15 @@ class Chosen:
             names = [field.name for field in fields]
         # An empty number cell is a null, unless it would be a hole in a vector.
         gaps = reader.format.text_cells and bool(target and not target.joins_columns)
+        cells = [pa.string()]
+        cells += [pa.list_(pa.string())] * (not reader.format.per_file(reader.options))
         whole = Pick("", (), verbatim=True, as_stored=self._choice.keeps_types)
         self._picks = []
         for number, name in enumerate(chosen):
             position = positions(Pick("the choice", (name,)), names, url)[0].start
             self._originals.append(field := fields[position])
             dtype, shape = self._choice.cast_of(field)
-            is_gappy = gaps and dtype not in (None, "string") and field.type == pa.string()
+            is_gappy = gaps and dtype not in (None, "string") and field.type in cells
             self._picks.append(
                 whole._replace(
                     name=field.name,

@@ -19,7 +19,9 @@ from tensorfmt.parallel import map_ahead
 
 
 class ConvertSource:
-    def __init__(self, src: Any) -> None:
+    def __init__(self, src: Any, name: str = "") -> None:
+        """``name`` is that of an opened input, below its source's root."""
+        self._name = name
         self.count = 0  # the rows that have been read
         self.notes: list[str] = []
         self._joined: Joined | None = None
@@ -41,7 +43,7 @@ class ConvertSource:
     ) -> Rows:
         assert choice.target
         if self.files or self._input:
-            named = [(self._input.file, "")] if self._input else self._named
+            named = [(self._input.file, self._name)] if self._input else self._named
             files = SourceFiles(named, format, read, threads, ("source_format", "read"))
             self._joined = joined = files.joined(choice, self._input)
         elif format or read:

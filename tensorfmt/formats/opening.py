@@ -198,7 +198,11 @@ class SourceReader(Reader[Any]):
         count = len(self._names)
         if position >= count + len(self._folders):
             member = self._members[position - count - len(self._folders)]
-            struct = self._widening(member.column, plan)
+            if member.column in self._widened:
+                struct = self._widening(member.column, plan)
+            else:
+                whole = _untouched(member.column)._replace(member=(member.path, pick.dtype))
+                struct = plan.ask(whole, "")
             return lambda batch: member.of(struct(batch))
         if position >= count:
             value = self._values.get(self._folders[position - count].name)
@@ -216,8 +220,6 @@ class SourceReader(Reader[Any]):
 
         def widened(batch: pa.RecordBatch) -> pa.Array:
             column = stored(batch)
-            if position not in self._widened:
-                return column
             if column.null_count == len(column):
                 return pa.nulls(len(column), field.type)
             try:

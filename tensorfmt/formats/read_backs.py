@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.columns.casts import cast
 from tensorfmt.columns.nesting import Nesting, keep_nulls
 from tensorfmt.formats.schema import TypeParts, parts_of
 
@@ -86,30 +85,9 @@ def _csv(schema: pa.Schema, options: Any) -> ReadBack:
     return ReadBack(read, unescaped, unescaped)
 
 
-def _narrowed(column: pa.Array, given: pa.DataType) -> pa.Array:
-    """JSON's floats, which read as float64, in the dtypes that they were written from."""
-    if pa.types.is_struct(column.type) and pa.types.is_struct(given):
-        names = [name for name in column.type.names if name in given.names]
-        members = [_narrowed(column.field(name), given.field(name).type) for name in names]
-        return keep_nulls(pa.StructArray.from_arrays(members, names), column) if names else column
-    if pa.types.is_list(column.type):
-        offsets, items = columns.unnest(column)
-        inner = given.value_type if pa.types.is_nested(given) and given.num_fields == 1 else given
-        return keep_nulls(columns.nest(offsets, _narrowed(items, inner)), column)
-    parts = parts_of(given)
-    if column.type == pa.float64() and parts and "float" in parts.dtype:
-        values = cast(columns.to_numpy(column), columns.dtype_named(parts.dtype), rounding=True)[0]
-        return keep_nulls(columns.from_numpy(values), column)
-    return column
-
-
 def _jsonl(schema: pa.Schema, options: Any) -> ReadBack:
     named = _named(schema.names)
-    return ReadBack(
-        {},
-        named,
-        lambda batch: {n: _narrowed(c, schema.field(n).type) for n, c in named(batch).items()},
-    )
+    return ReadBack({}, named, named)
 
 
 def _slots(schema: pa.Schema, options: Any) -> ReadBack:

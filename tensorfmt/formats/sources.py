@@ -94,7 +94,15 @@ class SourceFiles:
         opener = dataclasses.replace(self.opener, as_stored=choice.keeps_types)
         opener = opener.with_shared_options(self.files)
         if opened:
-            return Joined(opener.open(opened, "", self._threads), lambda: iter(()), choice)
+            # Its target lies in the same `key=value` folders, so a key is a column only on request.
+            asked = [
+                *(choice.names or ()),
+                *(choice.cast if isinstance(choice.cast, Mapping) else ()),
+            ]
+            folders = [field for field in opener.folders if field.name in asked]
+            opener = dataclasses.replace(opener, folders=folders)
+            reader = opener.open(opened, self.files[0][1], self._threads)
+            return Joined(reader, lambda: iter(()), choice)
         try:
             return self._joined(opener, choice)
         except DisagreementError:  # only now is a further look at every file worth its cost

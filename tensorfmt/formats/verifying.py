@@ -12,7 +12,7 @@ from tensorfmt.columns.casts import is_integer
 from tensorfmt.columns.rebatching import Cutter
 from tensorfmt.errors import DataError
 from tensorfmt.formats import registry
-from tensorfmt.formats.base import Rows, good_batches
+from tensorfmt.formats.base import NoFeaturesError, Rows, good_batches
 from tensorfmt.formats.comparing import compare_rows, side_of
 from tensorfmt.formats.read_backs import READ_BACKS, Columns, ReadBack
 from tensorfmt.formats.sources import read_settings
@@ -59,7 +59,12 @@ def verify(
         shared = format_.read_options.model_fields
         back = ReadBack({key: value for key, value in write.items() if key in shared})
     reader = format_.reader(written, read_settings(format_, back.read), threads)
-    schema = reader.stored_schema if format_.any_type else reader.schema
+    try:
+        schema = reader.stored_schema if format_.any_type else reader.schema
+    except NoFeaturesError:  # rows of only nulls; a stated feature lets the records be counted
+        read = {**back.read, "features": "features:float32?"}
+        reader = format_.reader(written, read_settings(format_, read), threads)
+        schema = reader.schema
     blocks = reader.stored_blocks() if format_.any_type else reader.blocks()
     batches = prefetched(good_batches(blocks, written.url), threads)
     found = _lined_up(Rows(schema, batches), back.found)
@@ -72,7 +77,8 @@ def verify(
     ):
         expected, found = _within_rounding(expected, found, decimals)
     cells = ([options.missing], options.separator) if name == "csv" else ()
-    comparison = compare_rows(expected, side_of(found, *cells), shown=1)
+    side = side_of(found, *cells)._replace(floats_are_text=format_.floats_are_text)
+    comparison = compare_rows(expected, side, shown=1)
     if not comparison.equal and (comparison.first_rows or comparison.second_rows):
         raise DataError(
             f"it does not read back as its source: {comparison.describe('the source', 'it')}",

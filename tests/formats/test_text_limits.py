@@ -9,7 +9,6 @@ from tensorfmt import columns, limits, storage
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import BLOCK_BYTES, Pick
 from tensorfmt.formats.picks import positions
-from tensorfmt.formats.token_text import reading as token_files
 
 LONGEST = 4 * BLOCK_BYTES
 
@@ -38,7 +37,6 @@ def test_an_endless_line_or_value(tmp_path, monkeypatch, format_, options, start
         return array
 
     monkeypatch.setattr(limits, "MAX_LINE_BYTES", LONGEST)
-    monkeypatch.setattr(token_files, "MAX_LINE_BYTES", LONGEST)
     monkeypatch.setattr(columns, "empty", capped)
     path = tmp_path / "long.gz"
     path.write_bytes(gzip.compress(start) + gzip.compress(b"1" * BLOCK_BYTES, 1) * 64)

@@ -5,6 +5,8 @@ import os
 import shutil
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tensorfmt
@@ -178,3 +180,27 @@ def test_the_command_lists_each_failure(job):
     assert (done.returncode, result["converted"], result["failed"]) == (1, 1, 2)
     assert "--overwrite" in result["failures"][1]["reason"]
     assert "a.csv" in done.stderr and "2 of 3 files" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("to", "column"),
+    [
+        ("tfrecord", pa.array([None, None], pa.int64())),
+        ("sagemaker", pa.array([None, None], pa.float32())),
+        ("jsonl", pa.array([0.1, 0.2], pa.float32()).dictionary_encode()),
+    ],
+)
+def test_unusual_columns_are_verified(job, to, column):
+    tensorfmt.convert(pa.table({"x": column}), f"{job.source}/a.arrow")
+    summary = run_job(job.source, job.target, ConvertOptions(to), Runner(1), variables={})
+    assert (summary.failures, summary.rows) == ([], 2)
+
+
+def test_a_file_knows_its_folders(job):
+    storage.write_bytes(f"{job.source}/year=2024/a.png", b"x")
+    found = {"path": "year=2024/a.png", "bytes": b"x", "year": 2024}
+    for cast, names in (({}, ["path", "bytes"]), ({"year": "int16"}, list(found))):
+        options = ConvertOptions("parquet", "files", cast=cast)
+        run_job(job.source, job.target, options, Runner(1), variables={}).require_success()
+        table = pq.ParquetFile(f"{job.target}/year=2024/a.parquet").read()
+        assert table.to_pylist() == [{name: found[name] for name in names}]

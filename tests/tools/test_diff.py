@@ -115,3 +115,33 @@ def test_a_field_whose_sql_changed_is_not_compared(tmp_path):
         build(tmp_path, f'{fields}[derive]\ncents = "{cents}"\n')
     compared = {each.field for each in tensorfmt.diff(tmp_path / "out").changes.drift}
     assert compared == {"price", "user", "y"}
+
+
+@pytest.mark.parametrize("name", ["jsonl", "paddlerec"])
+def test_floats_stored_as_text_are_compared_in_the_other_sides_dtype(tmp_path, name):
+    def table(last):
+        return {"x": np.array([[0.1, 1e20], [0.3, last]], "float32")}
+
+    text, same, other = (tmp_path / each for each in ("text", "same.arrow", "other.arrow"))
+    tensorfmt.convert(table(0.7), text, target_format=name)
+    tensorfmt.convert(table(0.7), same)
+    tensorfmt.convert(table(np.nextafter(np.float32(0.7), 1)), other)
+    assert tensorfmt.diff(same, text, format_b=name).equal
+    assert tensorfmt.diff(text, other, format_a=name).values[""].differing_rows == 1
+
+
+def test_stored_names_count_even_if_they_look_made_up(tmp_path):
+    tensorfmt.convert({"values": [1]}, a := tmp_path / "a.parquet")
+    tensorfmt.convert({"other": [1]}, b := tmp_path / "b.parquet")
+    (table := tmp_path / "c.tsv").write_text("0\n1\n")
+    assert not tensorfmt.diff(a, b).equal
+    assert not tensorfmt.diff(table, b, read={"header": True}).equal
+    assert tensorfmt.diff(table, b, read={"header": False, "skip": 1}).equal
+
+
+def test_times_in_an_unknown_zone_are_compared_and_shown(tmp_path):
+    for name, zone, last in (("a", "UTC", 1), ("b", "Mars/Olympus", 2)):
+        times = pa.array([0, last], pa.timestamp("s", zone))
+        tensorfmt.convert(pa.table({"t": times}), tmp_path / f"{name}.arrow")
+    found = tensorfmt.diff(tmp_path / "a.arrow", tmp_path / "b.arrow").values[""]
+    assert [each.second for each in found.differences] == ["1970-01-01 00:00:02+00:00"]

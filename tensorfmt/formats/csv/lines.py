@@ -12,9 +12,10 @@ from tensorfmt import columns, limits, storage
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, START, SeekPoint, Survey
-from tensorfmt.formats.csv.punctuation import CR, Punctuation
+from tensorfmt.formats.csv.punctuation import Punctuation
 from tensorfmt.formats.csv.splitting import Counts, count_rows, whole_rows
 from tensorfmt.formats.text import scan
+from tensorfmt.formats.text.lines import after_last_cr_or_lf
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.parallel import map_ahead
 
@@ -64,11 +65,6 @@ def _joined(parts: list[Array]) -> Array:
     return read_only(np.concatenate(parts, out=columns.empty(sum(map(len, parts)))))
 
 
-def _after_last_cr_or_lf(text: Array) -> int:
-    """A CR at the very end does not count, as it may be half of a CRLF."""
-    return scan.after_last(b"\r\n", text[:-1] if len(text) and text[-1] == CR else text)
-
-
 class RowTexts:
     """Cuts a stream into texts of whole rows.
 
@@ -89,9 +85,7 @@ class RowTexts:
         source, longest = self.source, limits.MAX_LINE_BYTES
         size = size if source.compressed else min(size, source.size + 1)
         if self.punctuation.cr_ends_lines:
-            pieces = scan.cut_pieces(
-                stream, _after_last_cr_or_lf, "line", longest, source.url, size
-            )
+            pieces = scan.cut_pieces(stream, after_last_cr_or_lf, "line", longest, source.url, size)
         else:
             pieces = scan.read_pieces(stream, b"\n", longest, source.url, size)
         for text, offset in pieces:

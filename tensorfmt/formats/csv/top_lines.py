@@ -1,6 +1,5 @@
 """Reads the lines at the top of a table one by one, and finds out how they end."""
 
-import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from itertools import chain
@@ -9,6 +8,7 @@ from typing import BinaryIO
 from tensorfmt import limits, storage
 from tensorfmt.errors import DataError
 from tensorfmt.formats.csv.punctuation import Punctuation
+from tensorfmt.formats.text.lines import end_in_cr
 
 _SAMPLE_LINES, _SAMPLE_BYTES = 100, 64 << 10
 
@@ -46,7 +46,7 @@ class TopLines:
                     break
         # NumPy takes any mixture of endings between whitespace. Elsewhere, a CR among lines that
         # end in LF is more likely a stray one, and cutting there would make up rows.
-        if not punctuation.delimiter or _end_in_cr(b"".join(sample), punctuation.quote):
+        if not punctuation.delimiter or end_in_cr(b"".join(sample), punctuation.quote):
             punctuation = punctuation._replace(cr_ends_lines=True)
         self.punctuation = punctuation
         self._pieces: Iterator[bytes] = chain(sample, pieces)
@@ -81,13 +81,3 @@ class TopLines:
             raise StopIteration
         self.count += 1
         return bytes(line)
-
-
-def _end_in_cr(sample: bytes, quote: bytes) -> bool:
-    """Whether CRs end these lines, and no LF does except at the very end."""
-    if b"\r" not in sample.removesuffix(b"\r\n"):
-        return False
-    if quote:
-        sample = re.sub(b"%b[^%b]*%b" % ((re.escape(quote),) * 3), b"", sample)
-    content = sample.rstrip(b"\r\n")
-    return b"\n" not in content and b"\r" in (content if b"\n" in sample else sample)

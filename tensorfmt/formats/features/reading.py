@@ -14,7 +14,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Shape
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import DataError
-from tensorfmt.formats.base import Block, SeekPoint
+from tensorfmt.formats.base import Block, NoFeaturesError, SeekPoint
 from tensorfmt.formats.features.columns import Kindless, column_of, places_in
 from tensorfmt.formats.features.protobuf import Grammar, Spans
 from tensorfmt.formats.features.types import NO_KIND, Feature, parse_features
@@ -130,7 +130,7 @@ class FeatureReader(FramedReader[ReadOptions, list[Feature]]):
                 raise DataError(cause, path=url, remedy=_STATE)
         if (rows or bad) and not seen:
             cause = f"no record is {self._described} with any feature"
-            raise DataError(cause, path=url, remedy=f"Check the format, or {_AS_BYTES}")
+            raise NoFeaturesError(cause, path=url, remedy=f"Check the format, or {_AS_BYTES}")
         if seen and not any(each_seen.kinds or steps for (_, steps), each_seen in seen.items()):
             raise self._another_message("no feature holds values of a kind that it knows")
         for (name, steps), each_seen in seen.items():

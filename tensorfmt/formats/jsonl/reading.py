@@ -33,11 +33,14 @@ from tensorfmt.formats.jsonl.tokens import Tokens, too_many_keys
 from tensorfmt.formats.jsonl.writing import write
 from tensorfmt.formats.picks import Picker, is_scalar, positions
 from tensorfmt.formats.text import scan
+from tensorfmt.formats.text.lines import LineBlocks
 from tensorfmt.parallel import cached, map_ahead
 from tensorfmt.settings import Settings
 
 _MOST_CELLS = 1 << 23  # short lines with rare keys must not make a block of many long columns
 _MOST_REMEMBERED = 1024
+
+_Use = tuple[tuple[int, ...], str | None]  # a path among struct members, and the dtype wanted there
 
 
 class JsonlOptions(Settings):
@@ -69,9 +72,21 @@ def _retyped(type_: pa.DataType, dtype: str) -> pa.DataType:
     if not (pa.types.is_integer(type_) or pa.types.is_floating(type_)):
         return type_
     wanted = pa.string() if dtype == "string" else columns.type_of(columns.dtype_named(dtype))
-    if dtype.startswith("complex"):
-        return type_
     return wanted if pa.types.is_primitive(wanted) else pa.string()
+
+
+def _for_uses(field: pa.Field, uses: set[_Use]) -> pa.Field:
+    """The field in the type that serves all uses of it, or of its members."""
+    if pa.types.is_struct(field.type) and all(path for path, _ in uses):
+        members = [
+            _for_uses(member, {(path[1:], dtype) for path, dtype in uses if path[0] == position})
+            for position, member in enumerate(field.type)
+        ]
+        return field.with_type(pa.struct(members))
+    dtypes = [dtype for _, dtype in uses if dtype and not dtype.startswith("complex")]
+    if not uses or len(dtypes) < len(uses):
+        return field
+    return field.with_type(_retyped(field.type, "string" if dtypes[1:] else dtypes[0]))
 
 
 def _with_bad_rows(block: Block, own: Block) -> Block:
@@ -86,11 +101,9 @@ class JsonlReader(Reader[JsonlOptions]):
     splittable = True
     expansion = 4.0
 
-    def _texts(self, offset: int, size: int) -> Iterator[scan.TextBlock]:
-        source = self.source
-        size = size if source.compressed else min(size, source.size + 1)
-        with source.open_unpacked(offset) as stream:
-            yield from scan.read_pieces(stream, b"\n", limits.MAX_LINE_BYTES, source.url, size)
+    @cached
+    def _lines(self) -> LineBlocks:
+        return LineBlocks(self.source)
 
     @property
     def _useful_threads(self) -> int:
@@ -103,7 +116,7 @@ class JsonlReader(Reader[JsonlOptions]):
             return block.offset, Tokens(block.text, url)
 
         shape, starts, rows, lines = Shape(), [], 0, 0
-        for offset, tokens in map_ahead(tokenize, self._texts(0, size), self._useful_threads):
+        for offset, tokens in map_ahead(tokenize, self._lines.read(0, size), self._useful_threads):
             shape.add_tokens(tokens)
             if shape.paths() > limits.MAX_FEATURES:
                 raise too_many_keys(url)
@@ -128,7 +141,7 @@ class JsonlReader(Reader[JsonlOptions]):
 
     def _no_columns(self) -> DataError:
         url = self.source.url
-        first = next(self._texts(self.outline.starts[0].offset, BLOCK_BYTES)).text
+        first = next(self._lines.read(self.outline.starts[0].offset, BLOCK_BYTES)).text
         if compression := storage.compression_of(first[:10].tobytes()):
             name, suffix = compression
             return DataError(f"this is {name} data", path=url, remedy=f"Add {suffix} to its name")
@@ -163,17 +176,14 @@ class JsonlReader(Reader[JsonlOptions]):
     def _picker(self, picks: Sequence[Pick]) -> tuple[pa.Schema, Picker]:
         """The columns to make, and what turns them into the picks."""
         stored, url = self.stored_schema, self.source.url
-        names, dtypes, narrowed = stored.names, dict[int, set[str | None]](), []
+        names, uses, narrowed = stored.names, dict[int, set[_Use]](), []
         for pick in picks:
             chosen = [position for run in positions(pick, names, url) for position in run]
             for position in chosen:
-                dtypes.setdefault(position, set()).add(pick.dtype)
+                uses.setdefault(position, set()).add(pick.member or ((), pick.dtype))
             narrowed.append((pick, chosen))
-        fields, places = [], {position: place for place, position in enumerate(dtypes)}
-        for position, (dtype, *others) in dtypes.items():
-            field = stored.field(position)
-            retype = dtype and not others
-            fields.append(field.with_type(_retyped(field.type, dtype or "")) if retype else field)
+        places = {position: place for place, position in enumerate(uses)}
+        fields = [_for_uses(stored.field(position), each) for position, each in uses.items()]
         moved = [
             pick._replace(
                 columns=tuple(
@@ -198,7 +208,7 @@ class JsonlReader(Reader[JsonlOptions]):
 
         # A row takes at least 8 bytes, unless it is empty or bad.
         size = min(8 * _MOST_CELLS // max(shape.paths(), 1), BLOCK_BYTES)
-        texts = self._texts(start.offset, size)
+        texts = self._lines.read(start.offset, size)
         line = start.extra + 1
         for block, tokens in map_ahead(parse, texts, self._useful_threads):
             if len(block.batch):
@@ -233,4 +243,11 @@ def shared_options(options: JsonlOptions, sources: Iterable[storage.Input]) -> J
     return shared
 
 
-FORMAT = Format(JsonlReader, JsonlOptions, write, any_type=True, shared_options=shared_options)
+FORMAT = Format(
+    JsonlReader,
+    JsonlOptions,
+    write,
+    any_type=True,
+    shared_options=shared_options,
+    floats_are_text=True,
+)

@@ -22,7 +22,7 @@ from tensorfmt import storage
 from tensorfmt.columns import Array, Shape
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
-from tensorfmt.formats.rml.header import header_text, read_header, type_code
+from tensorfmt.formats.rml.header import SAVE_WITH_LF, header_text, read_header, type_code
 from tensorfmt.formats.rml.lines import COMMA, Counts, Lines, count_piece, fits
 from tensorfmt.formats.tensors.preparing import tensor_format
 from tensorfmt.formats.tensors.reading import (
@@ -114,6 +114,7 @@ class RawReader(TensorReader):
             token = text[start : bounds[cell + 1]].tobytes()
             cause, remedy = numbers.explain(token, out.dtype, hex_floats=True)
             remedy = _AS_A_TABLE if _TABLE_TEXT.search(token.strip()) else remedy
+            remedy = SAVE_WITH_LF if b"\r" in token.strip() else remedy
             return (
                 token.decode(errors="replace").strip(),
                 f"(byte {offset + start}): {cause}",

@@ -13,6 +13,8 @@ TYPES = (
     *("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
     *("float32", "float64", "longdouble"),
 )
+SAVE_WITH_LF = "A lone CR ends no line of a dump; save the file with LF or CRLF line ends"
+_NOT_A_HEADER = "Read bare values as rml-csv-raw, and a table as csv"
 _LONGEST = 4096
 _CELL = re.compile(rb"\s*([^,\n]*)[,\n]?")
 
@@ -38,7 +40,7 @@ def read_header(source: storage.Input) -> tuple[StatedLayout, int]:
                 f"expected {what}, found {found}",
                 path=source.url,
                 place=f"byte {cell.start(1)}",
-                remedy="Read bare values as rml-csv-raw, and a table as csv",
+                remedy=SAVE_WITH_LF if b"\r" in token else _NOT_A_HEADER,
             )
         at = cell.end()
         return int(digits)

@@ -42,9 +42,12 @@ def padded_copy(text: Array) -> Array:
 
 @bare_kernel
 def _blank_comments(text: Array) -> None:
-    inside = False
+    """A comment also ends after a lone CR, so that it never hides a row."""
+    inside = after_cr = False
     for at in range(len(text)):
-        inside = text[at] == _HASH or (inside and text[at] != NEWLINE)
+        is_cr = text[at] == _RETURN
+        inside = text[at] == _HASH or (inside and text[at] != NEWLINE and (is_cr or not after_cr))
+        after_cr = is_cr
         if inside:
             text[at] = _SPACE
 

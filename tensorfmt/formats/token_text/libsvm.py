@@ -223,5 +223,10 @@ class LibsvmReader(TokenReader[ReadOptions]):
 
 
 FORMAT = Format(
-    LibsvmReader, ReadOptions, libsvm_writing.write, libsvm_writing.WriteOptions, joins_columns=True
+    LibsvmReader,
+    ReadOptions,
+    libsvm_writing.write,
+    libsvm_writing.WriteOptions,
+    joins_columns=True,
+    floats_are_text=True,
 )

@@ -9,10 +9,12 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.errors import excerpt
+from tensorfmt.formats.text.scan import read_pieces
 from tensorfmt.formats.text.tokens import Tokens, padded_copy, parse_spans, tokenize
-from tensorfmt.formats.token_text.reading import no_number, token_bad_rows, whole_lines
+from tensorfmt.formats.token_text.reading import no_number, token_bad_rows
 from tensorfmt.formats.token_text.slot_text import Labelled, SlotTextOptions, SlotTextReader
 from tensorfmt.kernels.jit import bare_kernel
+from tensorfmt.limits import MAX_LINE_BYTES
 from tensorfmt.slots.parts import FLOAT
 
 _ABSENT, _NO_COUNT, _ZERO_COUNT, _SHORT, _SURPLUS = range(1, 6)
@@ -114,7 +116,7 @@ class _FromStart:
 def check_multislot(stream: BinaryIO, url: str, slot_count: int) -> int:
     """Check that each line has these slots, all of them numbers, and count the lines."""
     rows, names = 0, _usual_names(slot_count)
-    for text, _ in whole_lines(cast(BinaryIO, _FromStart(stream)), url):
+    for text, _ in read_pieces(cast(BinaryIO, _FromStart(stream)), b"\n", MAX_LINE_BYTES, url):
         tokens, lines = tokenize(padded_copy(text), comments=False)
         _, bad = parse_spans(tokens.text, tokens.spans, FLOAT)
         bad_rows = _label(tokens, names).bad_rows

@@ -178,4 +178,6 @@ def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
         target.sink.write(lines_of(parts, len(batch)))
 
 
-FORMAT = Format(PaddleRecReader, ReadOptions, _write, WriteOptions, joins_columns=True)
+FORMAT = Format(
+    PaddleRecReader, ReadOptions, _write, WriteOptions, joins_columns=True, floats_are_text=True
+)

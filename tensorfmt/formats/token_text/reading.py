@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import BinaryIO, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,18 +14,14 @@ from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import BLOCK_BYTES, START, Block, OptionsT, Reader, SeekPoint, Survey
 from tensorfmt.formats.text import numbers, scan
+from tensorfmt.formats.text.lines import LineBlocks
 from tensorfmt.formats.text.tokens import Tokens, padded_copy, tokenize
-from tensorfmt.limits import MAX_LINE_BYTES
-from tensorfmt.parallel import map_ahead
+from tensorfmt.parallel import cached, map_ahead
 from tensorfmt.slots.samples import Level
 
 _MOST_CELLS = 1 << 22  # short lines must not make a block of many wide columns
 
 Explanation = tuple[str, str]  # a cause and a remedy
-
-
-def whole_lines(stream: BinaryIO, url: str, size: int = BLOCK_BYTES) -> Iterator[scan.TextBlock]:
-    return scan.read_pieces(stream, b"\n", MAX_LINE_BYTES, url, size)
 
 
 def token_bad_rows(
@@ -72,10 +68,12 @@ class TokenReader(Reader[OptionsT]):
     def _cells_in_a_row(self) -> int:
         return 1
 
+    @cached
+    def _lines(self) -> LineBlocks:
+        return LineBlocks(self.source)
+
     def _texts(self, offset: int = 0, size: int = BLOCK_BYTES) -> Iterator[scan.TextBlock]:
-        size = size if self.source.compressed else min(size, self.source.size + 1)
-        with self.source.open_unpacked(offset) as stream:
-            yield from whole_lines(stream, self.source.url, size)
+        return self._lines.read(offset, size)
 
     def _tokens(self, size: int = BLOCK_BYTES) -> Iterator[Tokens]:
         """Of the whole file."""

@@ -40,6 +40,7 @@ class Item(NamedTuple):
     source: storage.File
     name: str  # of its target, below the target folder
     reason: str
+    source_name: str = ""  # below the source's root
 
 
 @dataclass
@@ -105,11 +106,12 @@ def plan(
     layout = Layout(storage.normalize(target))
     planned = Plan(notes := Notes(layout))
     suffix = (registry.load(options.target_format).suffixes or ("",))[0]
-    named = {
-        match.file: target_name(match.name, suffix)
+    source_names = {
+        match.file: match.name
         for source in sources
         for match in _matches(source, suffix, notes, into)
     }
+    named = {file: target_name(name, suffix) for file, name in source_names.items()}
     sharing = defaultdict(list)
     for file, name in named.items():
         sharing[name].append(file.url)
@@ -133,11 +135,12 @@ def plan(
 
     # Threads pay only where files must be read, to tell whether their content changed.
     threads = cores() if notes.entries else 1
-    for verdict in map_ahead(judge, zip(files, named.values(), strict=True), threads):
+    verdicts = map_ahead(judge, zip(files, named.values(), strict=True), threads)
+    for verdict, source_name in zip(verdicts, source_names.values(), strict=True):
         if isinstance(verdict, Failure):
             into.failures.append(verdict)
         elif isinstance(verdict, Item):
-            planned.items.append(verdict)
+            planned.items.append(verdict._replace(source_name=source_name))
         else:
             planned.done[verdict.files[0]] = verdict
             if verdict not in notes.entries[verdict.files[0]]:

@@ -94,7 +94,7 @@ def _convert(item: Item, job: Job) -> Converted:
         rows = reading.rows(options.source_format, options.read, choice, suffix, threads)
         return rows._replace(batches=prefetched(rows.batches, threads))
 
-    reading, digest = ConvertSource(source), source.content_digest()
+    reading, digest = ConvertSource(source, item.source_name), source.content_digest()
     with reading.blamed(), ExitStack() as stack:
         rows, target = rows_of(reading), Target(url, stack, overwrite=True)
         kept = _Kept(rows.batches)
@@ -104,12 +104,12 @@ def _convert(item: Item, job: Job) -> Converted:
     try:
         files = [sink.stored_file() for sink in target.stored]
         if kept.batches is None:
-            rows = rows_of(ConvertSource(source))
+            rows = rows_of(ConvertSource(source, item.source_name))
         else:
             rows = rows._replace(batches=kept.batches)
         written = storage.load_input(files[0])
         verify(rows, written, options.target_format, options.write or {}, threads)
-    except Error:
+    except Exception:
         storage.remove_files([sink.url for sink in target.stored], job.layout.root)
         raise
     entry = Entry(

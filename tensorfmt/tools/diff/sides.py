@@ -47,9 +47,13 @@ class Files(NamedTuple):
         source = SourceFiles(self.files, self.format, self.options, cores(), parameters)
         # Read as for an Arrow file, which takes every type, so that no value is adapted first.
         rows = source.joined(Choice(listed(columns), cast, registry.load("arrow"))).rows
-        if not registry.load(source.name).text_cells:
-            return side_of(rows)
-        return side_of(rows, gaps=("", *getattr(source.opener.options, "missing_values", ())))
+        format_, options = registry.load(source.name), source.opener.options
+        gaps = ("", *getattr(options, "missing_values", ())) if format_.text_cells else ()
+        side = side_of(rows, gaps)
+        # A stored name counts, even if it is one that readers also make up, such as `values`.
+        has_header = getattr(options, "header", False) and not getattr(options, "dtype", None)
+        named = side.named or self.are_shards or format_.any_type or bool(has_header)
+        return side._replace(named=named, floats_are_text=format_.floats_are_text)
 
 
 def share_options(

@@ -27,7 +27,7 @@ def test_tokens_are_those_of_a_plain_split(comments):
     for _ in range(300):
         text = bytes(random.choices(b"aaaa1: \t\r\n#\0", k=random.randrange(200))) + b"\n"
         lines = [line.removesuffix(b"\r") for line in text.split(b"\n")[:-1]]
-        lines = [line.partition(b"#")[0] if comments else line for line in lines]
+        lines = [re.sub(rb"#[^\r]*\r*", b" ", line) if comments else line for line in lines]
         rows = {number: re.findall(rb"[^ \t]+", line) for number, line in enumerate(lines)}
         tokens, count = tokenize(padded_copy(np.frombuffer(text, np.uint8)), comments)
         found = {
