@@ -15,8 +15,9 @@ _ROWS_SEEN, _COLUMNS_SEEN = 100, 200
 def notes_on(first: pa.RecordBatch, reader: SourceReader, choice: Choice) -> list[str]:
     """``first`` is the first batch that is written."""
     notes = [
-        f"the row index {name!r} is left out. Name it in `columns=[...]` to keep it"
-        for name in choice.left_out(reader.schema)
+        f"the {kind} {name!r} is left out. Name it in `columns=[...]` to keep it"
+        for name in choice.left_out(reader)
+        for kind in ["folders' key" if name in reader.folder_keys else "row index"]
     ]
     if reader.format.tensors and not choice.names and reader.added.names:
         every = [*reader.schema.names, *reader.added.names]

@@ -38,13 +38,17 @@ class Choice(NamedTuple):
     def keeps_types(self) -> bool:
         return self.as_stored or bool(self.target and self.target.any_type)
 
-    def left_out(self, schema: pa.Schema) -> list[str]:
-        """A row index is no feature, so it is written only where it is asked for."""
+    def left_out(self, reader: SourceReader) -> list[str]:
+        """A row index or a folder's key is no feature, so it joins vectors only on request."""
+        schema, keys = reader.schema, reader.folder_keys
         if self.names or not (self.target and self.target.joins_columns and len(schema) > 1):
             return []
         asked = self.cast if isinstance(self.cast, Mapping) else ()
-        names = enumerate(schema.names)
-        return [name for at, name in names if is_row_index(name, at) and name not in asked]
+        return [
+            name
+            for at, name in enumerate(schema.names)
+            if (is_row_index(name, at) or name in keys) and name not in asked
+        ]
 
     def cast_of(self, field: pa.Field) -> tuple[str | None, Shape | None]:
         """The column's new dtype and shape."""
@@ -69,7 +73,7 @@ class Chosen:
         schema, names = reader.schema, choice.names
         if names is None and order != schema.names and sorted(order) == sorted(schema.names):
             names = order
-        if left_out := choice.left_out(schema):
+        if left_out := choice.left_out(reader):
             names = [name for name in names or schema.names if name not in left_out]
         as_text = choice.target and choice.target.text_cells
         if names is not None or choice.cast or (as_text and any(map(has_text_form, schema.types))):
@@ -85,12 +89,14 @@ class Chosen:
         gaps = reader.format.text_cells and bool(target and not target.joins_columns)
         cells = [pa.string()]
         cells += [pa.list_(pa.string())] * (not reader.format.per_file(reader.options))
+        # A dtype for every column is meant for the file's own, not for a folder's `dt=2024-05-01`.
+        as_text = reader.folder_keys if isinstance(cast, str) and not self._choice.names else []
         whole = Pick("", (), verbatim=True, as_stored=self._choice.keeps_types)
         self._picks = []
         for number, name in enumerate(chosen):
             position = positions(Pick("the choice", (name,)), names, url)[0].start
             self._originals.append(field := fields[position])
-            dtype, shape = self._choice.cast_of(field)
+            dtype, shape = (None, None) if field.name in as_text else self._choice.cast_of(field)
             is_gappy = gaps and dtype not in (None, "string") and field.type in cells
             self._picks.append(
                 whole._replace(

@@ -14,6 +14,7 @@ from tensorfmt.formats import advice, memory
 from tensorfmt.formats.base import Rows
 from tensorfmt.formats.choosing import Choice
 from tensorfmt.formats.joining import Joined
+from tensorfmt.formats.remedies import as_read_options, without_spec
 from tensorfmt.formats.sources import SourceFiles, Sources, named_files
 from tensorfmt.parallel import map_ahead
 
@@ -33,6 +34,7 @@ class ConvertSource:
         self.files = storage.require_closed([file for file, _ in named])
         self._named = [(file, name) for file, (_, name) in zip(self.files, named, strict=True)]
 
+    @without_spec()
     def rows(
         self,
         format: str | None,
@@ -63,8 +65,9 @@ class ConvertSource:
                     self.notes = advice.notes_on(batch, joined.first, choice)
                 self.count += len(batch)
                 yield batch
-        except Error:
+        except Error as failure:
             self._reading_failed = True
+            failure.remedy = as_read_options(failure.remedy)
             raise
         self._require_unchanged()
         if joined.empty_rows:

@@ -24,6 +24,8 @@ class Joined:
     def __init__(
         self, first: SourceReader, rest: Callable[[], Iterator[SourceReader]], choice: Choice
     ) -> None:
+        if is_blank(first):  # and so are all others; there is no column to choose or to cast
+            choice = choice._replace(names=None, cast=None)
         self.first, self._rest, self._choice = first, rest, choice
         self._first_chosen = Chosen(first, choice, first.schema.names)
         self._firsts: list[int] = []  # for each file that has been begun, the rows before it

@@ -149,6 +149,11 @@ class SourceReader(Reader[Any]):
             return self._agreed
         return pa.schema([*self._agreed, *self._folders])
 
+    @property
+    def folder_keys(self) -> list[str]:
+        """Those that are columns of ``schema``."""
+        return [] if self.format.tensors else [field.name for field in self._folders]
+
     def blocks(self, start: SeekPoint = START) -> Iterator[Block]:
         as_stored, count = self._opener.as_stored, len(self._agreed)
         if self._widened:

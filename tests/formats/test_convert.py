@@ -220,7 +220,7 @@ def test_choosing_or_casting_columns_keeps_text_as_it_is_written(choice):
 @pytest.mark.parametrize("cast", [None, {"age": "int32"}])
 def test_a_padded_title_is_no_header(cast):
     Path("a.csv").write_text("Report,,\nage,income,label\n1,2.5,0\n")
-    with pytest.raises(DataError, match=r"looks like a title.*skip = 1"):
+    with pytest.raises(DataError, match=r"looks like a title.*skip.: 1"):
         convert("a.csv", "b.arrow", cast=cast, **CSV)
 
 

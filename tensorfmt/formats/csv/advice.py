@@ -67,6 +67,13 @@ class Advisor(NamedTuple):
             return cause, 'Set `comment = "#"` if it starts a comment, or correct the row'
         if self.delimiter == " " and b"  " in b" %b " % text:
             return cause, f"Set {setting(WHITESPACE_NAME)} if blanks align the columns"
+        is_one_more = self.options.header and problem == self.width + 1
+        if is_one_more and text.rstrip(b" \r\n").endswith(self.delimiter.encode()):
+            # Taking the first cell for a row's name would put each value under another name.
+            return cause, (
+                "If the delimiter at its end is spare, remove it or add one to the header. "
+                "Set `row_names = true` only if each row starts with a name, as R writes it"
+            )
         remedy = "Correct the row"
         if problem > self.width:
             remedy += ", quoting cells that hold the delimiter"
@@ -75,7 +82,7 @@ class Advisor(NamedTuple):
             remedy += "; set `skip` to pass over a title"
             if other := self.other_delimiter:
                 remedy += f", or {setting(other)} if that separates the cells"
-            if self.options.header and problem == self.width + 1 and not self.options.row_names:
+            if is_one_more and not self.options.row_names:
                 remedy += ", or `row_names = true` if each row starts with a name, as R writes it"
         return cause, remedy
 

@@ -12,6 +12,7 @@ from tensorfmt.columns.comparing import SHOWN_DIFFERENCES, Comparison
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.choosing import Cast
 from tensorfmt.formats.comparing import compare_rows
+from tensorfmt.formats.remedies import without_spec
 from tensorfmt.formats.sources import Sources
 from tensorfmt.reading.dataset import dataset_at
 from tensorfmt.spec.split import ONLY_SPLIT
@@ -29,6 +30,7 @@ class Diff:
     changes: Changes | None = None  # between two versions
 
 
+@without_spec()
 def diff(
     a: Sources,
     b: Sources | None = None,

@@ -203,7 +203,7 @@ def test_lists_in_convert(tmp_path):
     source, target = tmp_path / "a.csv", tmp_path / "a.parquet"
     source.write_text("emb,tags\n\"[0.5, 2]\",\"['a, b', 'c']\"\n[ 1.  -3. ],[]\n")
     options = {"source_format": "csv", "cast": {"emb": "float32"}}
-    with pytest.raises(DataError, match=r"line 2, column emb: .*`lists`"):
+    with pytest.raises(DataError, match=r"line 2, column emb: .*read=.*lists"):
         tensorfmt.convert(source, target, read={"header": True}, **options)
     tensorfmt.convert(source, target, read={"header": True, "lists": "emb,tags"}, **options)
     assert pq.read_table(target).to_pydict() == {

@@ -115,7 +115,7 @@ def test_what_a_scan_cannot_settle_names_the_option(path, tmp_path):
     store(tmp_path / "b.tfrecord", [example(a=[1, 2])])
     store(tmp_path / "0.tfrecord", [])
     files, out = tmp_path / "*.tfrecord", tmp_path / "out.arrow"
-    with pytest.raises(DataError, match=r"b\.tfrecord.*a\.tfrecord.*`features`"):
+    with pytest.raises(DataError, match=r"b\.tfrecord.*a\.tfrecord.*read=.*features"):
         tensorfmt.convert(files, out)
     tensorfmt.convert(files, out, read={"features": "a:list<int64>"})
     assert read("arrow", out)["a"].to_pylist() == [[1], [1, 2]]

@@ -347,7 +347,7 @@ def test_what_is_no_tensor_is_refused(tmp_path, table, message):
 def test_wrong_calls(file):
     path = file(b"1", "x.csv")
     for call, message in [
-        (lambda: read_tensor(path), "State it with `format`"),
+        (lambda: read_tensor(path), "State it with `format="),
         (lambda: read_tensor(path, "rml-csv-raw"), "dtype: this key is required"),
         (lambda: read_tensor(path, "rml-csv-raw", "flaot32"), "meant 'float32'"),
         (lambda: read_tensor(path, "rml-csv-raw", "complex64"), "cannot hold complex64"),
