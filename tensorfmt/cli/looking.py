@@ -45,6 +45,7 @@ def head(
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, metavar="N", help="How many.")] = 5,
     split: options.SplitName = None,
     var: options.Variables = None,
+    output: options.Output = None,
     source_format: options.SourceFormat = None,
     read: options.ReadOptions = None,
     dtype: options.Dtype = None,
@@ -60,10 +61,10 @@ def head(
         if given:
             cause = "a spec states how its files are read"
             raise UsageError(cause, path=path, remedy="Put the options in its [[source]]")
-        samples = _spec_samples(path, rows, split, pairs(var, "--var"))
-    elif var:
-        cause = "variables are for a spec, whose name ends in .toml"
-        raise UsageError(cause, path=path, remedy="Leave --var out")
+        samples = _spec_samples(path, rows, split, output, pairs(var, "--var"))
+    elif var or output:
+        cause = "--var and --output are for a spec, whose name ends in .toml"
+        raise UsageError(cause, path=path, remedy="Leave them out")
     else:
         samples = inspection.first_rows(path, rows, split, source_format, given)
     if json:
@@ -76,12 +77,11 @@ def head(
 
 
 def _spec_samples(
-    spec: str, count: int, split: str | None, variables: dict[str, str]
+    spec: str, count: int, split: str | None, output: str | None, variables: dict[str, str]
 ) -> list[dict[str, Any]]:
-    from tensorfmt.spec.loading import load_spec
-    from tensorfmt.tools.preview import preview
+    from tensorfmt.tools.preview import load_to_preview, preview
 
-    shown = preview(load_spec(spec, variables=variables), count, split)
+    shown = preview(load_to_preview(spec, output, variables), count, split)
     for note in shown.notes:
         say(f"note: {note}")
     return shown.samples

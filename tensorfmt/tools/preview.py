@@ -1,9 +1,10 @@
 """The first samples that a spec would give. It reads only the first rows, and writes nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.errors import DataError, LateError, NotFoundError, UsageError, suggest
+from tensorfmt.formats.glancing import at_a_glance
 from tensorfmt.parallel import cached
 from tensorfmt.pipeline.inputs import InputFile, Listing, with_final_names
 from tensorfmt.pipeline.job import BuildJob
@@ -20,7 +22,7 @@ from tensorfmt.pipeline.samples import SampleBlock, UnitSamples
 from tensorfmt.pipeline.units import Span, Unit
 from tensorfmt.reading.arrays import sample_at
 from tensorfmt.spec.field_plan import States
-from tensorfmt.spec.loading import LoadedSpec
+from tensorfmt.spec.loading import LoadedSpec, load_spec
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.spec.transforms.step import FittedStep
@@ -34,6 +36,7 @@ from tensorfmt.versions.manifest import Version, current_version, open_version
 
 FITTED_ROWS, FITTED_BYTES = 10_000, 16 << 20  # fitting stops at the first of these
 SEARCHED_ROWS = 2_000_000  # for the rows of a rare split
+_NO_OUTPUT = ".tensorfmt-no-output"
 
 
 class Preview(NamedTuple):
@@ -65,7 +68,18 @@ class _PreviewJob(BuildJob):
         return self.learned.keys() >= self.recipe.fitted_steps.keys()
 
 
+def load_to_preview(spec: str, output: str | None, variables: Mapping[str, str]) -> LoadedSpec:
+    """A preview writes nothing, so it can do without an output."""
+    with suppress(UsageError):
+        return load_spec(spec, output, variables)
+    return load_spec(spec, _NO_OUTPUT, variables)  # which raises every other fault again
+
+
 def preview(loaded: LoadedSpec, count: int, split: str | None = None) -> Preview:
+    return at_a_glance(partial(_preview, loaded, count, split))
+
+
+def _preview(loaded: LoadedSpec, count: int, split: str | None) -> Preview:
     names = loaded.spec.split_names
     split = split or (ONLY_SPLIT if ONLY_SPLIT in names else names[0])
     if split not in names:
@@ -75,6 +89,8 @@ def preview(loaded: LoadedSpec, count: int, split: str | None = None) -> Preview
     with storage.using(loaded.spec.stores):
         inputs = _list_inputs(loaded, notes)
         recipe, _ = make_recipe(inputs)
+        # A build joins small blocks, which would read far ahead where few columns are picked.
+        recipe = replace(recipe, sources=[replace(s, least_batch_bytes=1) for s in recipe.sources])
         job = _job(inputs, recipe, _states(inputs, recipe, notes))
         samples = list[dict[str, Any]]()
         for block in _blocks(job, inputs, split, notes) if count else ():

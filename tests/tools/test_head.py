@@ -90,6 +90,16 @@ def test_only_the_start_is_read(project, run):
     assert len(run("head", project.spec)) == 5
 
 
+def test_json_lines_are_scanned_whole_only_for_late_rows(project, run):
+    rows = f'{{"v": 1, "pad": "{"x" * 1000}"}}\n' * 7000 + '{"v": 2.5, "late": 7}\n'
+    project.write("a.jsonl", rows)
+    source = '[[source]]\npaths = "a.jsonl"\nformat = "jsonl"\n[fields.v]\n'
+    project.write("dataset.toml", source)  # and with no output
+    assert [type(sample["v"]) for sample in run("head", project.spec, "-n", 1)] == [int]
+    project.write("dataset.toml", source + '[rows]\nwhere = "v > 1"')
+    assert run("head", project.spec) == [{"v": 2.5}]
+
+
 def test_a_window(project, run):
     for day in (1, 2, 3):
         project.write(f"2020-01-0{day}/a.csv", f"v\n{day}\n")

@@ -242,6 +242,23 @@ def test_files_of_inputs_and_of_labels_pair(start):
     assert "subject_train.txt" in start.printed
 
 
+def test_keras_arrays_with_a_column_of_labels(start):
+    np.savez(saved := io.BytesIO(), x_train=X, y_train=Y[:, None], x_test=X[:2], y_test=Y[:2])
+    built = start.on(saved.getvalue(), name="a.npz")
+    assert built == {"x_train": plain(X.tolist()), "y_train": Y.tolist()}
+    assert "columns 'x_test', 'y_test'" in start.printed
+
+
+def test_a_label_that_only_some_files_have_is_not_dropped(start):
+    with pytest.raises(tensorfmt.DataError, match="only some of the files have the column 'label'"):
+        folder(start, {"train.csv": "a,label\n1.5,0\n", "test.csv": "a\n2.5\n"})
+
+
+def test_a_label_in_the_folders_keys_of_images(start):
+    names = ["label=b/1.jpg", "label=a/1.jpg"]
+    assert folder(start, dict.fromkeys(names, b"\xff\xd8\xff"))["label"] == [0, 1]
+
+
 def test_arrays_side_by_side(start):
     assert folder(start, {"x.npy": npy(X), "y.npy": npy(Y)}) == {
         "tensor": plain(X.tolist()),
@@ -280,10 +297,10 @@ def test_split_folders_above_class_folders(start):
     assert start.project.samples("val")["label"] == [1]
 
 
-def test_folders_of_parts_are_no_classes(start):
-    assert list(folder(start, {"part-0/a.csv": "1.5,2.5\n", "part-1/a.csv": "3.5,4.5\n"})) == [
-        "features"
-    ]
+@pytest.mark.parametrize("names", [("part-0", "part-1"), ("2020/01", "2020/02")])
+def test_folders_of_parts_are_no_classes(start, names):
+    files = {f"{name}/a.csv": "1.5,2.5\n" for name in names} | {f"{names[0]}/empty.csv": ""}
+    assert list(folder(start, files)) == ["features"]
 
 
 def test_a_second_run_in_the_same_folder_ignores_its_own_output(start):

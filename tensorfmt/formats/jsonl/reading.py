@@ -26,6 +26,7 @@ from tensorfmt.formats.base import (
     SeekPoint,
     Survey,
 )
+from tensorfmt.formats.glancing import GLANCE_BYTES, BeyondGlanceError, is_glancing
 from tensorfmt.formats.jsonl.arrays import Arrays
 from tensorfmt.formats.jsonl.scalars import BAD
 from tensorfmt.formats.jsonl.shapes import Shape
@@ -117,6 +118,8 @@ class JsonlReader(Reader[JsonlOptions]):
 
         shape, starts, rows, lines = Shape(), [], 0, 0
         for offset, tokens in map_ahead(tokenize, self._lines.read(0, size), self._useful_threads):
+            if is_glancing.get() and offset >= GLANCE_BYTES + BLOCK_BYTES:
+                break  # every block that starts within the glance has been seen
             shape.add_tokens(tokens)
             if shape.paths() > limits.MAX_FEATURES:
                 raise too_many_keys(url)
@@ -127,6 +130,8 @@ class JsonlReader(Reader[JsonlOptions]):
     @cached
     def outline(self) -> _Outline:
         known = _remembered(self.source.file) if self.source.file.fingerprint else []
+        if not known and is_glancing.get():
+            return self._scan(BLOCK_BYTES)
         if not known:
             known.append(self._scan(BLOCK_BYTES))
         return known[0]
@@ -199,7 +204,11 @@ class JsonlReader(Reader[JsonlOptions]):
     def _read(self, schema: pa.Schema, start: SeekPoint) -> Iterator[Block]:
         fields, shape = list(schema), self.options._shape or self.outline.shape
 
+        is_partial = is_glancing.get()
+
         def parse(block: scan.TextBlock) -> tuple[Block, Tokens]:
+            if is_partial and block.offset >= GLANCE_BYTES:
+                raise BeyondGlanceError("the types of these rows are not known")
             tokens = Tokens(block.text, self.source.url, is_utf8=not shape.counts[BAD])
             arrays = Arrays(tokens, self.options.as_text)
             made = [arrays.member(0, field.name, field.type, field.name) for field in fields]

@@ -24,6 +24,7 @@ from tensorfmt.tools.infer.spellings import is_number
 
 _HEAD_BYTES, _MOST_HEAD_BYTES = 1 << 20, 16 << 20
 _CONTROL = re.compile("[\0\2-\7\x0e-\x19]")  # others serve as delimiters, or in text
+_NEVER_TEXT = ("npy", "parquet", "arrow", "safetensors", "recordio", "mxnet", "tfrecord")
 _IDX_TYPES = {8: "uint8", 9: "int8"}  # the wider ones are big-endian
 _STATE_LAYOUT = "`read={'dtype': ...}` and `read={'shape': ...}`"
 
@@ -94,11 +95,13 @@ def _format_of(head: Head, given: Mapping[str, Any]) -> Key:
             raise head.refusal(f"this is {signature.name}", signature.remedy)
     if _idx_shape(head):
         return Key("format", "rml-bin", "an idx file, as MNIST's are")
-    if by_name and by_name.value not in ("csv", "jsonl"):
+    start = head.text[:4096]
+    is_binary = len(_CONTROL.findall(start)) > max(len(start) / 50, 1)
+    if by_name and by_name.value not in ("csv", "jsonl", *(() if is_binary else _NEVER_TEXT)):
         return by_name
     if head.data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and "encoding" not in given:
         raise head.refusal("this is UTF-16 text", "Pass `read={'encoding': 'utf-16'}`")
-    if len(_CONTROL.findall(start := head.text[:4096])) > max(len(start) / 50, 1):
+    if is_binary:
         raise head.refusal(
             "this is binary data with no known signature",
             f"For raw numbers, pass `source_format='rml-bin'` with {_STATE_LAYOUT}. "

@@ -34,6 +34,9 @@ def draft_spec(path: str, url: str, hints: Hints) -> tuple[Draft, int]:
         if dated and column.name in dated.folder_keys - {hints.label} and column.position is None:
             column.leave_out("it is the date of the window")
     _add_fields(draft, sources, hints, classes)
+    if sources[0].table.is_text and "dtype" in hints.read and "features" in draft.fields:
+        unwanted = ("dtype", "slot") if hints.read["dtype"] == "float64" else ("dtype",)
+        draft.fields["features"] = [k for k in draft.fields["features"] if k.name not in unwanted]
     rows = _settle_empty_rows(draft, sources[0])
     if any("slot" in values_of(keys) for keys in draft.fields.values()):
         draft.tables["batches"] = [Key("size", BATCH_SIZE, "rows in a batch")]

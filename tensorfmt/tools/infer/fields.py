@@ -22,7 +22,8 @@ class FieldMaker:
     """For one source. A text table's numbers become one tensor, and its tokens another."""
 
     def __init__(self, table: Table, draft: Draft, source: int | None, per_file: bool) -> None:
-        self._table, self._draft, self._per_file = table, draft, per_file
+        self._table, self._draft = table, draft
+        self._per_file = per_file and table.is_text  # each column is then a list of its rows
         self._source = [] if source is None else [Key("source", source)]
         self._counts = Counter(column.name for column in table.columns)
         self._positions = {id(column): n for n, column in enumerate(table.columns)}
@@ -86,7 +87,7 @@ class FieldMaker:
     def _label_field(self, column: Column, is_first: bool, why: str) -> tuple[str, list[Key]]:
         is_free = not self._counts["label"] and "label" not in self._draft.fields
         name = "label" if is_first and self._table.is_text and is_free else ""
-        keys = None if self._per_file else label_keys(column)
+        keys = None if self._per_file and column.position is not None else label_keys(column)
         if keys is None:
             if column.kind is Kind.TOKEN:
                 column.kind = Kind.TEXT  # hashing would merge classes
@@ -101,7 +102,7 @@ class FieldMaker:
     def _field(self, group: Sequence[Column]) -> list[Key]:
         keys = [Key("columns", self._columns(group)), *self._source, *self._storing(group)]
         rows = self._table.file_rows
-        if self._per_file and self._table.is_text and rows and group[0].kind is Kind.NUMBER:
+        if self._per_file and (rows or 0) > 1 and self._group_of(group[0]) == "features":
             shape = [rows, len(group)] if group[1:] else [rows]
             keys.append(Key("shape", shape, "every file has this many rows"))
         return keys
@@ -180,6 +181,7 @@ class FieldMaker:
         assert numbers
         is_integer = (column.stored or "").startswith(("int", "uint", "bool"))
         dtype = _dtype_for(column)
+        is_quantity = column.kind is Kind.NUMBER or numbers.high <= 1  # or one-hot, as a label
         is_list = column.lists and (is_integer or (numbers.whole and not column.stored))
         if (is_list and not self._per_file) or (self._is_id(column) and not group[1:]):
             yield from (
@@ -190,7 +192,7 @@ class FieldMaker:
                 self._draft.notes.append(note)
             elif numbers.low >= 0 and numbers.high < _SLOT_IDS and not _is_tensor(column):
                 yield from (guess("slot", "index", "these are ids"), _dim(column))
-        elif is_integer and not (is_label and dtype == "float32" and column.kind is Kind.NUMBER):
+        elif is_integer and not (is_label and dtype == "float32" and is_quantity):
             if numbers.reach <= EXACT_IN_FLOAT32:
                 yield Key("slot", "dense")
         elif dtype == "float32":

@@ -118,6 +118,7 @@ class Column:
     reason: str = ""  # why it is left out
     stored: str | None = None  # its numbers' dtype, if the file stores them as numbers
     numbers: Numbers | None = None  # of sparse values, the ids
+    shape: tuple[int, ...] = ()  # of a stored tensor
     lists: int = 0  # how many lists deep its values lie
     holds_ids: bool = False  # by its name or its format, if its numbers are whole
     has_gaps: bool = False

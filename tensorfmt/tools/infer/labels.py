@@ -5,8 +5,9 @@ Classes are int64 from 0, and a quantity to predict is float32.
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from tensorfmt.errors import UsageError, suggest
+from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.findings import MOST_CLASSES, Column, Kind, Table
 from tensorfmt.tools.infer.spellings import is_number
@@ -31,6 +32,13 @@ def label_rank(name: str) -> int:
     """How surely a column's name says that it is a label; 0 if it does not."""
     ranks = (n for n, names in enumerate(_NAMES, 1) if re.fullmatch(names, name, re.I))
     return max(ranks, default=0)
+
+
+def require_no_label(name: str, url: str) -> None:
+    """For a column that only some files have, as when a competition's test file has no answers."""
+    if label_rank(name):
+        cause = f"only some of the files have the column {name!r}, which is named like a label"
+        raise DataError(cause, path=url, remedy="Name only the files that have it")
 
 
 def named_labels(table: Table) -> list[Column]:
@@ -82,6 +90,11 @@ def label_by_values(table: Table) -> Column | None:
     ends = [used[-1], used[0]][: 1 if table.is_named and len(used) < _WIDE else 2] * (len(used) > 1)
     if len(used) > 2 and (last := used[-1].numbers) and last.whole and last.low > _EPOCH_SECONDS:
         ends = [used[-2]]  # user, item, rating, time
+    ends = [
+        c
+        for c in ends
+        if not (table.is_named and c.numbers and c.numbers.high > 1 and not c.numbers.repeats)
+    ]
     fitting = [c for c in ends if _holds_classes(c, [o for o in used if o is not c], table.rows)]
     if len(fitting) == 2 and (last := fitting[0].numbers) and (first := fitting[1].numbers):
         return fitting[last.high >= 10 and first.high < last.high]
@@ -141,6 +154,13 @@ def label_keys(column: Column) -> list[Key] | None:
             not all(values.unique().to_pylist()) for values in column.read()
         )
         return class_keys(list(classes)) if classes and is_complete and not has_empty else None
+    if column.shape == (1,) and not column.lists:  # a column vector, as MATLAB and Keras have them
+        keys = (
+            label_keys(replace(column, kind=Kind.NUMBER, shape=()))
+            if own and own.low >= 0
+            else None
+        )
+        return keys and [*keys, Key("shape", [])]
     if column.kind is not Kind.NUMBER or not own or not own.whole:
         return None
     is_named_so = re.search("label|class", column.name, re.I)

@@ -28,11 +28,13 @@ _DOCUMENT = re.compile(
 _SPLIT = re.compile(
     r"(?<![a-z])(train(?:ing)?|test(?:ing)?|t10k|val(?:id|idation)?|dev|eval)(?![a-z])", re.I
 )
+_NEVER_EMPTY = (".parquet", ".arrow", ".npy", ".npz", ".safetensors")  # text may have no rows
 _SPLIT_NAMES = {"training": "train", "testing": "test", "t10k": "test"}
 _INPUTS = re.compile(
     r"(?<![a-z])(x|images?|features?|inputs?|data)(?![a-z])(-idx\d|\.idx\d)?", re.I
 )
 _TARGETS = re.compile(r"(?<![a-z])(y|labels?|targets?)(?![a-z])(-idx\d|\.idx\d)?", re.I)
+_YEAR = re.compile(r"(19|20)\d\d")
 _PART = re.compile(
     r"(part|shard|batch|chunk|fold|split|run|day|week|worker|rank|v)[-_]?\d+|(19|20)\d\d([-_]?\d\d)*",
     re.I,
@@ -86,7 +88,8 @@ class DataFiles:
             self._drop(others, "not images, sound or video, as the other files are")
         elif format != "files":
             self._drop([e for e in self.files if is_media(e[1])], "not a table, as the others are")
-            self._drop([e for e in self.files if not e[0].size], "empty")
+            empty = [entry for entry in self.files if not entry[0].size]
+            self._drop([e for e in empty if suffix_of(e[1]) in _NEVER_EMPTY], "empty")
 
     def splits(self) -> list[Key]:
         """Files named as test data must not pass into the train split."""
@@ -166,16 +169,22 @@ class DataFiles:
         return url.replace("{", "{{").replace("}", "}}")
 
 
+def split_in(name: str) -> str | None:
+    """The split that a word of the name tells."""
+    found = _SPLIT.search(name)
+    return _SPLIT_NAMES.get(found[0].lower(), found[0].lower()) if found else None
+
+
 def _split_glob(name: str) -> tuple[str, str] | None:
     """The split that a file's name tells, and a glob for the files named like it."""
     parts = name.split("/")
     for depth, part in enumerate(parts):
         is_file = depth == len(parts) - 1
         if (found := _SPLIT.search(part)) and not (is_file and is_media(name) and depth):
-            word, (start, end) = found[0].lower(), found.span()
+            start, end = found.span()
             before, after = part[max(start - 1, 0) : start], part[end : end + 1]
             own = f"{'*' * bool(before)}{before}{found[0]}{after}{'*' * bool(after)}"
-            return _SPLIT_NAMES.get(word, word), "/".join([own, *"*" * (len(parts) - depth - 1)])
+            return split_in(part) or "", "/".join([own, *"*" * (len(parts) - depth - 1)])
     return None
 
 
@@ -189,6 +198,14 @@ def class_folders(files: Sequence[NamedFile]) -> tuple[str, list[str]] | None:
     for height in range(1, min(depths) + 1):
         names = {folder[-height] for folder in folders}
         are_parts = all(_PART.fullmatch(name) or _SPLIT.fullmatch(name) for name in names)
-        if len(names) > 1 and not are_parts and not any("=" in name for name in names):
+        is_month = height < min(depths) and all(
+            _YEAR.fullmatch(folder[-height - 1]) and folder[-height].isdigit() for folder in folders
+        )
+        if (
+            len(names) > 1
+            and not are_parts
+            and not is_month
+            and not any("=" in name for name in names)
+        ):
             return "([^/]+)" + "/[^/]+" * height + "$", sorted(names)
     return None

@@ -11,17 +11,20 @@ from tensorfmt.formats import registry
 from tensorfmt.formats.opening import NamedFile
 from tensorfmt.formats.schema import parts_of
 from tensorfmt.formats.sources import SourceFiles
+from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.tools.infer.content import source_keys
 from tensorfmt.tools.infer.draft import Key, guess, values_of
 from tensorfmt.tools.infer.findings import Column, Kind, Table
 from tensorfmt.tools.infer.labels import named_labels
-from tensorfmt.tools.infer.layout import is_media, suffix_of
+from tensorfmt.tools.infer.layout import is_media, split_in, suffix_of
 from tensorfmt.tools.infer.spellings import is_number
 from tensorfmt.tools.infer.tables import folder_keys, read_table
 from tensorfmt.tools.infer.typed import read_typed
 
 _SHARD_NAME = re.compile(r"part|shard|batch|chunk|-of-|train|test|(?<![a-z])[xy](?![a-z])", re.I)
-_BY_CLASS = guess("per_file", True, "the files lie in class folders, so each is one sample")
+_BY_CLASS = guess(
+    "per_file", True, "each file in a class folder is a sample; false makes each row one"
+)
 
 
 class Hints(NamedTuple):
@@ -48,7 +51,7 @@ def look_at(files: Sequence[NamedFile], hints: Hints, has_classes: bool) -> Sour
     if format == "files":
         return Source(keys, _files_table(files, hints.text), True)
     if format == "csv":
-        options = keys[1:]
+        options = [key for key in keys[1:] if key.name != "lists"]  # fields get a `separator`
         table = read_table(files, options, hints.read, hints.text)
         keys[1:] = options
         used = [column for column in table.columns if column.kind is not Kind.LEFT_OUT]
@@ -56,9 +59,13 @@ def look_at(files: Sequence[NamedFile], hints: Hints, has_classes: bool) -> Sour
         if has_classes and not (is_settled or has_label) and all(c.numbers for c in used):
             keys.append(_BY_CLASS)
         return Source(keys, table, bool(values_of(keys).get("per_file")))
-    if "per_file" in registry.load(format).read_options.model_fields:
+    known, others = registry.load(format).read_options.model_fields, list[Column]()
+    if "arrays" in known and "arrays" not in hints.read:
+        others = _choose_train_arrays(files, keys)
+    if "per_file" in known:
         keys += _tensor_keys(files, keys, has_classes)
     table = read_typed(files, format, values_of(keys[1:]), hints.text)
+    table.columns.extend(others)
     return Source(keys, table, False)
 
 
@@ -78,6 +85,18 @@ def _files_table(files: Sequence[NamedFile], text: Collection[str]) -> Table:
     keys = folder_keys(partial(source.readers, source.opener), text)
     columns = [Column("path", 0, tuple), Column("bytes", 1, tuple), *keys]
     return Table(columns, len(files), False, True)
+
+
+def _choose_train_arrays(files: Sequence[NamedFile], keys: list[Key]) -> list[Column]:
+    """Keras keeps x_train, y_train, x_test and y_test in one file. Gives those left out."""
+    source = SourceFiles(files[:1], keys[0].value, values_of(keys[1:]) | {"per_file": True})
+    splits = {name: split_in(name) for name in next(source.readers(source.opener)).column_names()}
+    train = [name for name, split in splits.items() if split == ONLY_SPLIT]
+    if not train or not set(splits.values()) - {ONLY_SPLIT, None}:
+        return []
+    keys.append(guess("arrays", train, "the other arrays' rows are other samples"))
+    reason = "it is not of the train split; `read={'arrays': ...}` chooses others"
+    return [Column(n, None, tuple, Kind.LEFT_OUT, reason) for n in splits if n not in train]
 
 
 def _tensor_keys(files: Sequence[NamedFile], keys: Sequence[Key], has_classes: bool) -> list[Key]:

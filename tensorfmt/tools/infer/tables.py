@@ -19,6 +19,7 @@ from tensorfmt.parallel import cores
 from tensorfmt.tools.infer.cells import CellTally, judge
 from tensorfmt.tools.infer.draft import Key, guess, values_of
 from tensorfmt.tools.infer.findings import Column, Kind, Table
+from tensorfmt.tools.infer.labels import require_no_label
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.I)
 _PLAIN = guess("quote", "", "some quotes do not enclose a cell, so all are read as plain text")
@@ -126,6 +127,7 @@ def _table(cells: _Cells, text: Collection[str]) -> Table:
             judge(column, tally, position, url, name in text or str(position) in text)
     found += folder_keys(cells.readers, text)
     for name, path in sorted(extra.items()):
+        require_no_label(name, url)
         reason = f"{path} has it, but the first file does not"
         found.append(Column(name, None, tuple, Kind.LEFT_OUT, reason))
     if cells.first.details().get("row_names"):

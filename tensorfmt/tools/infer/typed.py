@@ -22,6 +22,7 @@ from tensorfmt.parallel import cores
 from tensorfmt.tools.infer.cells import CellTally, as_tensor, judge
 from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.findings import Column, Kind, NumberTally, Table
+from tensorfmt.tools.infer.labels import require_no_label
 
 _FORMATS_OF_IDS = ("paddlerec", "multislot", "libsvm")  # whose integers are no quantities
 
@@ -109,6 +110,7 @@ def read_typed(
         if is_row_index(name, position):
             column.leave_out("it is the row index that pandas wrote")
         elif holders[name] < readers:
+            require_no_label(name, url)
             column.leave_out(f"only {holders[name]:,} of the {readers:,} files have it")
         elif name in source.incomplete:
             column.leave_out("some of its lists hold nulls, which a sample cannot")
@@ -161,6 +163,6 @@ def _judge_type(column: Column, tally: _Tally, dim: int) -> None:
         elif not form.lists and not form.shape:
             column.kind = Kind.FLAG if form.dtype == "bool" else Kind.NUMBER
         elif -1 not in form.shape:
-            column.kind, column.lists = Kind.NUMBERS, form.lists
+            column.kind, column.lists, column.shape = Kind.NUMBERS, form.lists, form.shape
             if not form.shape:
                 as_tensor(column, list(tally.lengths.values()))
