@@ -242,7 +242,7 @@ def _judge_pairs(column: Column, separator: str) -> bool:
     for cells in column.read():
         pairs = Nesting(split_cells(_without_gaps(cells, column), [separator], False)).items
         ids = parse_strings(pc.replace_substring_regex(pairs, ":.*", ""), _FLOAT64)
-        if len(ids.bad):
+        if len(ids.bad) or pc.match_substring(pairs, ":").false_count:
             return False
         tally.add(ids.values)
     column.kind, column.numbers = Kind.SPARSE, tally.results[0]

@@ -151,7 +151,7 @@ def _judge_type(column: Column, tally: _Tally, dim: int) -> None:
     elif pa.types.is_temporal(items) and not pa.types.is_interval(items):
         comment = f'{items} as a count of its unit; "string" gives text'
         column.keys.append(Key("dtype", f"int{items.bit_width}", comment))
-    elif not form:
+    elif not form or 0 in form.shape:
         column.leave_out(f"a sample cannot hold {describe(type_)}")
     elif form.dtype == "string":
         column.kind, column.lists = Kind.TEXT, form.lists
