@@ -9,7 +9,8 @@ from tensorfmt.errors import Error
 
 _OPTIONS = (
     "arrays|as_text|base|comment|delimiter|encoding|features|header|kindless|lists|missing_values"
-    "|multilabel|multiline|names|order|per_file|quote|raw|row_names|skip|skip_unknown|slots|weights"
+    "|multilabel|multiline|names|offset|order|per_file|quote|raw|row_names|skip|skip_unknown|slots"
+    "|weights"
 )
 _SETTING = re.compile(rf"`({_OPTIONS})( = [^`]+)?`")
 _ONLY_IN_A_SPEC = "; or allow bad rows with [errors] max_rows"

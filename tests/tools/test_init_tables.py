@@ -189,7 +189,7 @@ def test_codes_are_hashed_by_their_columns_names(start):
         ('[\n{"a": 1},\n{"a": 3}]\n', "this is JSON"),
         ("a,b,c\n", "no rows"),
         ("", "empty"),
-        (gzip.compress(BODY.encode()), "this is gzip data. Add .gz"),
+        (gzip.compress(BODY.encode(), mtime=0), "this is gzip data. Add .gz"),
         (b"PK\3\4\24\0" + bytes(24) + b"[Content_Types].xml", "this is a workbook"),
         (b"\x89HDF\r\n\x1a\n\0", "this is an HDF5 file"),
         (b"MATLAB 5.0 MAT-file\0", "this is a MATLAB"),
