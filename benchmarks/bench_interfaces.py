@@ -26,6 +26,7 @@ def command(*words: object) -> None:
 
 def features(home: str, local: Path) -> dict[str, dict[str, Callable[[], object]]]:
     """By the folder that they read, what can be done with the inputs and dataset in ``home``."""
+    from tensorfmt import tasks
     from tensorfmt.flows import build_dataset, convert_files, validate_dataset
 
     spec, tables, out, new = (
@@ -39,6 +40,13 @@ def features(home: str, local: Path) -> dict[str, dict[str, Callable[[], object]
             "`tensorfmt init`": partial(command, "init", tables, "--spec", local / "new/a.toml"),
             "`tensorfmt plan`": partial(command, "plan", spec, "--output", new),
             "`tensorfmt build`": partial(command, "build", spec, "--output", new),
+            "`tensorfmt build --no-prefect`": partial(
+                command, "build", spec, "--output", new, "--no-prefect"
+            ),
+            "`build`": partial(tensorfmt.build, spec, new),
+            "`stage_arrow`": partial(tasks.stage_arrow, tables, new, **CSV),
+            "`write_recordio_shards`": partial(tasks.write_recordio_shards, tables, new, **CSV),
+            "`write_slot_batches`": partial(tasks.write_slot_batches, tables, new, **CSV),
             "`build_dataset`": partial(build_dataset, spec, new),
             "`tensorfmt convert`": partial(command, "convert", tables, arrow, *as_floats),
             "`convert`": partial(tensorfmt.convert, tables, arrow, **CSV),
@@ -47,6 +55,8 @@ def features(home: str, local: Path) -> dict[str, dict[str, Callable[[], object]
         f"{data.url}/train/*/*": {
             "`tensorfmt validate`": partial(command, "validate", out),
             "`validate_dataset`": partial(validate_dataset, out),
+            "`validate_path`": partial(tasks.validate_path, out),
+            "`tensorfmt copy`": partial(command, "copy", out, new),
         },
         f"{data.url}/train/records/*": {
             "`tensorfmt inspect`": partial(command, "inspect", out),

@@ -146,7 +146,7 @@ def test_looking_imports_no_prefect_and_help_no_libraries(project):
         assert (done.returncode, f"| {unwanted}" in " ".join(done.stderr.split())) == (0, False)
 
 
-def test_a_terminal_shows_a_bar_and_bad_data_no_traceback(project):
+def test_a_terminal_shows_a_bar_and_bad_data_no_traceback(project, prefect):
     project.write("a.csv", "1,2\n3,x\n")
     project.set_spec(TABLE + X_AND_Y)
     ours, theirs = pty.openpty()
