@@ -18,5 +18,5 @@ def test_the_guide_runs(tmp_path):
 def test_the_table_lists_every_command():
     table = (ROOT / "docs/first-build.md").read_text().split("## Commands")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`.*?`) \|", table, re.M)
-    listed = {name for cell in cells for name in re.findall(r"`([a-z-]+) ", cell)}
+    listed = {name for cell in cells for name in re.findall(r"`([a-z-]+)[ `]", cell)}
     assert listed == set(typer.main.get_command(app).commands)

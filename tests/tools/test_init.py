@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tensorfmt
+from tensorfmt import storage
 from tensorfmt.tools.infer import write_spec
 from tests.projects import dump_text, numbers
 from tests.tools.starting import plain
@@ -347,3 +348,23 @@ def test_a_spec_is_replaced_only_on_request(project):
     path, _ = project.write("a.csv", "1,2\n3,4\n"), project.set_spec("# mine")
     with pytest.raises(tensorfmt.UsageError, match="`overwrite=True`"):
         write_spec(str(path), project.spec)
+
+
+@pytest.mark.slow
+def test_date_folders_in_a_bucket(start, s3):
+    for day in (1, 2):
+        storage.write_bytes(f"{s3}/logs/dt=2020-01-0{day}/part-0.csv", b"%d.5\n" % day)
+        storage.write_bytes(f"{s3}/logs/dt=2020-01-0{day}/_SUCCESS", b"")
+    assert start.build(f"{s3}/logs") == {"features": [1.5, 2.5]}
+    assert start.spec["source"][0]["ready"] == "_SUCCESS"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("classes", [("0", "1"), ("-1", "+1"), ("cat", "dog"), ("1.0", "2.0")])
+def test_labels_are_what_the_losses_take(start, classes):
+    torch = pytest.importorskip("torch")
+    start.on("a,b,label\n1.5,2,{}\n2.5,3,{}\n".format(*classes))
+    labels = torch.as_tensor(start.project.read()["label"])
+    scores = torch.zeros(2, start.types["label"]["dim"])
+    loss = torch.nn.functional.cross_entropy(scores, labels)
+    assert loss.item() == pytest.approx(np.log(scores.shape[1]))

@@ -143,6 +143,7 @@ def test_what_numpy_saves_comes_back(start, seed):
             {"text_0": [["a", "b"], ["c"], ["b", "d"]], "features": [1.5, 2.5, 0.5]},
         ),
         ("a b,2019,2020\nc d,1.5,2.5\n", {"a b": ["c d"], "features": [[1.5, 2.5]]}),
+        ("X,v\n1,0.5\n2,1.5\n3,2.5\n", {"X": [1, 2, 3], "features": [0.5, 1.5, 2.5]}),
         ("0.5,1.5,2.5", {"x": [0.5, 1.5, 2.5]}),
         ("9,2,1,2,1e300,2", {"x": [[1e300, 2]]}),
     ],
@@ -236,6 +237,11 @@ def test_the_label_can_be_stated(start):
     start.project.spec.unlink()
     assert "Perhaps you meant 'label'" in start.refusal(content, "--label", "lable")
     assert "row index" in start.refusal(",a\n0,1.5\n1,2.5\n", "--label", "0")
+
+
+def test_integers_that_are_no_classes_are_a_float_label(start):
+    assert start.on("v,target\n0.5,151\n1.5,75\n")["label"] == [151, 75]
+    assert (start.types["label"]["dtype"], start.types["label"]["slot"]) == ("float32", "dense")
 
 
 def test_a_row_number_is_neither_label_nor_feature(start):

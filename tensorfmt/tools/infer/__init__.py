@@ -4,7 +4,7 @@
 - `content`, `signatures` and `token_text`: their format.
 - `dialect`, `delimiters`, `top_rows`, `headers` and `spellings`: how a text table is written.
 - `sources`, `tables`, `cells` and `typed`: what the columns hold, as `findings`.
-- `labels`, `fields` and `drafting`: the spec, as a `draft`.
+- `labels`, `classes`, `fields` and `drafting`: the spec, as a `draft`.
 """
 
 import tomllib

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.tools.infer import labels
+from tensorfmt.tools.infer.classes import class_keys
 from tensorfmt.tools.infer.dates import find_window
 from tensorfmt.tools.infer.draft import Draft, Key, guess, listed, values_of
 from tensorfmt.tools.infer.fields import FieldMaker
@@ -71,7 +72,7 @@ def _add_fields(
         raise DataError(cause, remedy="Save the values as numbers, text or lists of them")
     if classes and not chosen and hints.label is None:
         folder = guess("from_path", classes[0], "each file's folder names its class")
-        draft.add_field("label", [folder, *labels.class_keys(classes[1])])
+        draft.add_field("label", [folder, *class_keys(classes[1])])
     elif classes:
         draft.leave_out([f"the folders' names ({listed(classes[1])})"], "they are not the label")
     elif not chosen and hints.label is None and len(sources[0].table.columns) > 1:
@@ -89,7 +90,7 @@ def _choose_labels(
             return [], ""
         return [
             stated,
-            *(c for c in named if c is not stated and labels.label_rank(c.name) > 2),
+            *(c for c in named if c is not stated and labels.is_label_name(c.name)),
         ], ""
     if tables[1:]:
         used = [c for c in tables[1].columns if c.kind is not Kind.LEFT_OUT]

@@ -5,15 +5,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from tensorfmt.tools.infer.classes import label_keys
 from tensorfmt.tools.infer.draft import Draft, Key, guess, listed
 from tensorfmt.tools.infer.findings import EXACT_IN_FLOAT32, Column, Kind, Table
-from tensorfmt.tools.infer.labels import label_keys
 
 HASH_SIZE = 1_000_001
 _SLOT_IDS = 2**31 - 1
 _MOST_NAMED = 8  # more columns than this are chosen by position
 _MOST_ALONE = 16  # more columns than this, that float32 cannot hold, make one tensor
 _SURE_COUNT = 50  # fewer rows may count 1, 2, 3, ... by chance
+_ROW_NAME = re.compile(r"Unnamed: [\d.]+|level_0|\.\.\.1|X|#|(?i:no\.?|nr|row\w*)")
 _TIME_NAME = re.compile(r"(^|[ _.-])(t|ts|m?jd|epoch|sec(ond)?s?)$|time|date", re.I)
 _FLOAT32 = Key("dtype", "float32", "the consent to round to float32, which a dense slot holds")
 
@@ -81,7 +82,8 @@ class FieldMaker:
         if not column.numbers or not column.numbers.whole or self._per_file:
             return False
         is_first = column.position == 0 and len(self._table.columns) > 1
-        counts = is_first and column.numbers.counts_rows and self._table.rows >= _SURE_COUNT
+        is_sure = self._table.rows >= _SURE_COUNT or bool(_ROW_NAME.fullmatch(column.name))
+        counts = is_first and column.numbers.counts_rows and is_sure
         return column.holds_ids or (counts and self._table.is_text)
 
     def _label_field(self, column: Column, is_first: bool, why: str) -> tuple[str, list[Key]]:

@@ -1,16 +1,10 @@
-"""Chooses the label, and stores it as torch's and Paddle's losses take it.
-
-Classes are int64 from 0, and a quantity to predict is float32.
-"""
+"""Finds the column that is the label: as it is stated, by its name, or by its values."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from tensorfmt.errors import DataError, UsageError, suggest
-from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.findings import MOST_CLASSES, Column, Kind, Table
-from tensorfmt.tools.infer.spellings import is_number
 
 NO_LABEL = "none"
 _NAMES = (  # from the least telling to the most
@@ -23,6 +17,7 @@ _NAMES = (  # from the least telling to the most
     r"targets?",
     r"labels?",
 )
+_Y_RANK = 2  # of the name "y"; a column with a higher rank is never a feature
 _SPLIT_NAME = re.compile("split|usage|(sub)?set|k?fold|partition|is_(train|test|valid)", re.I)
 _WIDE = 20
 _EPOCH_SECONDS = 1e8  # a column of larger integers at a row's end is its time
@@ -32,6 +27,11 @@ def label_rank(name: str) -> int:
     """How surely a column's name says that it is a label; 0 if it does not."""
     ranks = (n for n, names in enumerate(_NAMES, 1) if re.fullmatch(names, name, re.I))
     return max(ranks, default=0)
+
+
+def is_label_name(name: str) -> bool:
+    """Whether the name leaves no doubt, as `target` does and `rating` does not."""
+    return label_rank(name) > _Y_RANK
 
 
 def require_no_label(name: str, url: str) -> None:
@@ -50,13 +50,13 @@ def named_labels(table: Table) -> list[Column]:
     best = max((rank for rank, _ in ranked), default=0)
 
     def is_label(rank: int, column: Column) -> bool:
-        if rank == 2 and "x" in names and table.is_text:  # y may be a coordinate
+        if rank == _Y_RANK and "x" in names and table.is_text:  # y may be a coordinate
             is_class = not column.numbers or column.numbers.whole
             return rank == best and "z" not in names and (is_class or len(names) == 2)
-        return rank > 2 or rank == best > 0
+        return is_label_name(column.name) or rank == best > 0
 
     labels = [(rank, column) for rank, column in ranked if is_label(rank, column)]
-    if best == 2 and len(labels) > 1 and any(re.fullmatch(r"x_?\d+", name) for name in names):
+    if best == _Y_RANK and len(labels) > 1 and any(re.fullmatch(r"x_?\d+", name) for name in names):
         xs = sum(name.startswith("x") for name in names)
         labels = [] if xs == len(labels) else labels  # x1, y1, x2, y2 are corners
     return [column for _, column in sorted(labels, key=lambda entry: -entry[0])]
@@ -83,21 +83,14 @@ def label_by_values(table: Table) -> Column | None:
     used = [c for c in table.columns if c.kind is not Kind.LEFT_OUT and c.position is not None]
     if not table.is_text:
         return used[0] if len(used) == 1 and _holds_classes(used[0], [], table.rows) else None
-    used = [column for column in used if not _SPLIT_NAME.fullmatch(column.name)] or used
+    used = [column for column in used if not _SPLIT_NAME.fullmatch(column.name)]
     if len(used) > 2 and (ids := used[0].numbers) and ids.whole and not ids.repeats:
-        used = used[ids.counts_rows or ids.high > MOST_CLASSES :]  # the label may follow an id
-    # Below a header, a first column with an ordinary name is a label only before many pixels.
-    ends = [used[-1], used[0]][: 1 if table.is_named and len(used) < _WIDE else 2] * (len(used) > 1)
-    if len(used) > 2 and (last := used[-1].numbers) and last.whole and last.low > _EPOCH_SECONDS:
-        ends = [used[-2]]  # user, item, rating, time
-    ends = [
-        c
-        for c in ends
-        if not (table.is_named and c.numbers and c.numbers.high > 1 and not c.numbers.repeats)
-    ]
+        used = used[1:] if ids.counts_rows or ids.high > MOST_CLASSES else used  # after an id
+    ends = _ends(used, table.is_named)
     fitting = [c for c in ends if _holds_classes(c, [o for o in used if o is not c], table.rows)]
     if len(fitting) == 2 and (last := fitting[0].numbers) and (first := fitting[1].numbers):
-        return fitting[last.high >= 10 and first.high < last.high]
+        is_pixel = last.high >= 10 and first.high < last.high
+        return fitting[1] if is_pixel else fitting[0]
     integers = sum(bool(column.numbers and column.numbers.whole) for column in used)
 
     def is_unlikely(column: Column) -> bool:
@@ -105,6 +98,20 @@ def label_by_values(table: Table) -> Column | None:
         return not column.numbers or (column.numbers.high > 1 and integers > 1)
 
     return min(fitting, key=lambda c: (is_unlikely(c), c.numbers is not None), default=None)
+
+
+def _ends(used: Sequence[Column], is_named: bool) -> list[Column]:
+    """The places where a label usually stands, the likelier first."""
+    if len(used) < 2:
+        return []
+    ends = [used[-1], used[0]]
+    if len(used) > 2 and (last := used[-1].numbers) and last.whole and last.low > _EPOCH_SECONDS:
+        ends = [used[-2]]  # user, item, rating, time
+    if not is_named:
+        return ends
+    # An ordinary name speaks against a label. A first column is then one only before many pixels.
+    ends = ends if len(used) >= _WIDE else ends[:1]
+    return [c for c in ends if not c.numbers or c.numbers.high <= 1 or c.numbers.repeats]
 
 
 def _holds_classes(column: Column, others: Sequence[Column], rows: int) -> bool:
@@ -128,57 +135,3 @@ def _holds_classes(column: Column, others: Sequence[Column], rows: int) -> bool:
         return True
     is_few = own.high <= 10 or (own.low <= 2 and own.high < min(rows / 3, 100 + 900 * stands_out))
     return own.low >= 0 and is_few and (own.repeats or stands_out)
-
-
-def class_keys(classes: Sequence[str]) -> list[Key]:
-    """Numbers go in their own order, so that a class named 10 follows 9."""
-    are_numbers = all(map(is_number, classes))
-    ordered = sorted(classes, key=_value) if are_numbers else sorted(classes)
-    step = guess("transform", [{"classes": ordered}], "each class becomes its position in the list")
-    return [step, Key("dtype", "int64"), Key("slot", "index")]
-
-
-def _value(number: str) -> float:
-    return float(re.sub("[dD]", "e", number))
-
-
-def label_keys(column: Column) -> list[Key] | None:
-    """None for a label that is stored as any other column would be."""
-    own = column.numbers
-    if column.kind is Kind.FLAG and column.stored and not column.has_gaps:
-        return [Key("dtype", "int64"), Key("slot", "index"), Key("dim", 2)]
-    if column.kind in (Kind.FLAG, Kind.TOKEN, Kind.TEXT) and not column.lists:
-        classes = column.distinct() or set()
-        is_complete = not column.has_gaps or column.gap_words  # None may be a class
-        has_empty = is_complete and any(
-            not all(values.unique().to_pylist()) for values in column.read()
-        )
-        return class_keys(list(classes)) if classes and is_complete and not has_empty else None
-    if column.shape == (1,) and not column.lists:  # a column vector, as MATLAB and Keras have them
-        keys = (
-            label_keys(replace(column, kind=Kind.NUMBER, shape=()))
-            if own and own.low >= 0
-            else None
-        )
-        return keys and [*keys, Key("shape", [])]
-    if column.kind is not Kind.NUMBER or not own or not own.whole:
-        return None
-    is_named_so = re.search("label|class", column.name, re.I)
-    if own.high >= (1 << 20 if is_named_so else MOST_CLASSES):
-        return None
-    if column.has_gaps:
-        return [Key("dtype", "int64"), guess("nullable", True, "some rows have no label")]
-    if own.low >= 0:
-        dim = Key("dim", max(int(own.high) + 1, 2), "the largest class, plus 1")
-        quantity = 'these are classes; for a quantity, "float32" in a dense slot with no dim'
-        dtype = guess("dtype", "int64", quantity) if own.high > 10 else Key("dtype", "int64")
-        return [dtype, Key("slot", "index"), dim]
-    if not (spelled := column.distinct(20)):
-        return None
-    values = sorted({int(_value(text)) for text in spelled})
-    if len(values) == len(spelled) and not (column.stored or "").startswith(("float", "bfloat")):
-        return class_keys(list(spelled))
-    step = guess(
-        "transform", [{"bucketize": values[1:] or [0]}], f"the classes {values} count from 0"
-    )
-    return [step, Key("dtype", "int64"), Key("slot", "index")]

@@ -106,7 +106,8 @@ def read_typed(
         found.append(
             column := Column(name, position if is_own else None, partial(source.column, name))
         )
-        column.holds_ids |= format in _FORMATS_OF_IDS
+        items = Nesting(pa.nulls(0, tally.type)).items.type
+        column.holds_ids |= format in _FORMATS_OF_IDS and pa.types.is_integer(items)
         if is_row_index(name, position):
             column.leave_out("it is the row index that pandas wrote")
         elif holders[name] < readers:
