@@ -143,7 +143,7 @@ def _total_row(word: str, column: str, reader: SourceReader) -> DataError:
     return DataError(
         f"its last row starts with {word!r}, and so may be no sample",
         path=reader.source.url,
-        remedy=f"Pass over it with `read={read}`, or keep it with `text={[column]}`",
+        remedy=f"Pass `read={read}` to leave it out, or `text={[column]}` to keep it",
     )
 
 
