@@ -7,9 +7,11 @@ from typing import ParamSpec, TypeVar, cast
 
 import numba
 import numpy.ma  # noqa: F401
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock as _compiling
 from numba.core.runtime import rtsys
+
+from tensorfmt.kernels.sources import sources_digest
 
 # A loader may fork while another thread makes its first call. The child would then find Numba's
 # lock taken for ever, or numpy.ma, which Numba imports on that call, half imported.
@@ -21,6 +23,13 @@ R = TypeVar("R")
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        # In the files' names, so that not even a kill between two writes can leave old code in use.
+        digest = sources_digest(function.__code__.co_filename)
+        name = f"{self._impl.filename_base}.{digest}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, digest)
+
     def load_overload(self, signature: object, context: object) -> object:
         # Numba would first import its whole compiler, and SciPy. Compiled code needs neither.
         rtsys.initialize(context)
@@ -28,7 +37,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 
 def kernel(function: Callable[P, R], **options: bool) -> Callable[P, R]:
-    """A loop that Python calls. Its cache notices edits to its own file only."""
+    """A loop that Python calls."""
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if not numba.config.BOUNDSCHECK:  # checked and unchecked code would share one cache entry
         with suppress(RuntimeError):  # raised where no cache folder is writable
