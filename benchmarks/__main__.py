@@ -1,4 +1,4 @@
-"""``python -m benchmarks [NAME ...]`` runs bench_NAME.py, or all, and rewrites the docs' figures."""
+"""``python -m benchmarks [NAME ...]`` runs bench_NAME.py, or all, and updates the docs."""
 
 import multiprocessing
 import os

@@ -13,7 +13,7 @@ HEADER = "| Work | tensorfmt | Compared with | Its time | Ratio | Target |\n" + 
 FIRST = ["builds", "nightly", "startup"]
 INTRODUCTION = """# Benchmark tables
 
-`make bench` writes this page. [Benchmarks](benchmarks.md) gives the method, the machine and the headline figures.
+`make bench` writes this page. [Benchmarks](benchmarks.md) gives the method and the machine.
 """
 
 

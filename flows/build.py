@@ -20,7 +20,7 @@ from tensorfmt.flows.base import data_flow, scheduled_time, short_name
 from tensorfmt.flows.runner import PrefectRunner
 from tensorfmt.pipeline.backfill import days_from, naming_day
 from tensorfmt.pipeline.options import BuildOptions, load_for
-from tensorfmt.pipeline.plan import Draft
+from tensorfmt.pipeline.planning.plan import Draft
 from tensorfmt.pipeline.stages import run_build
 from tensorfmt.pipeline.summary import Summary
 from tensorfmt.spec.loading import LoadedSpec, load_spec

@@ -1,6 +1,6 @@
 """Prefect tasks. ``files`` has those that users compose, and ``stages`` the build's own."""
 
-from tensorfmt.pipeline.steps import Files
+from tensorfmt.pipeline.file_tasks import Files
 from tensorfmt.tasks.files import (
     convert_file,
     stage_arrow,

@@ -8,9 +8,9 @@ from prefect.futures import PrefectFuture
 from prefect.runtime import flow_run
 
 from tensorfmt import storage
-from tensorfmt.formats.sources import Cast
-from tensorfmt.pipeline import steps
-from tensorfmt.pipeline.steps import Files, Source
+from tensorfmt.formats.sourcing.sources import Cast
+from tensorfmt.pipeline import file_tasks
+from tensorfmt.pipeline.file_tasks import Files, Source
 from tensorfmt.tasks.base import data_task
 
 P = ParamSpec("P")
@@ -51,14 +51,14 @@ def _raise_first_failure(arguments: Sequence[Any]) -> None:
 
 def _file_task(function: Callable[P, Files]) -> Task[P, Files]:
     def run_name(parameters: dict[str, Any]) -> str:
-        return f"{function.__name__.replace('_', ' ')} {steps.label_of(parameters['source'])}"
+        return f"{function.__name__.replace('_', ' ')} {file_tasks.label_of(parameters['source'])}"
 
     return data_task(function, run_name, FileTask)
 
 
-def _target(location: storage.Location, overwrite: bool) -> steps.Target:
+def _target(location: storage.Location, overwrite: bool) -> file_tasks.Target:
     run = flow_run.id and f"{flow_run.id} {flow_run.run_count}"
-    return steps.Target(storage.normalize(location), overwrite, run)
+    return file_tasks.Target(storage.normalize(location), overwrite, run)
 
 
 @_file_task
@@ -76,7 +76,7 @@ def stage_arrow(
     stores: Mapping[str, Any] | None = None,
 ) -> Files:
     """Parse files of any format, and write their rows as Arrow files in the folder `target`."""
-    return steps.write(
+    return file_tasks.write(
         source,
         _target(target, overwrite),
         stores,
@@ -85,7 +85,7 @@ def stage_arrow(
         read=read,
         columns=columns,
         cast=cast,
-        **steps.shard_limits(shard_rows, shard_size),
+        **file_tasks.shard_limits(shard_rows, shard_size),
     )
 
 
@@ -105,7 +105,7 @@ def write_recordio_shards(
     stores: Mapping[str, Any] | None = None,
 ) -> Files:
     """Write rows as RecordIO shards in the folder `target`."""
-    return steps.write(
+    return file_tasks.write(
         source,
         _target(target, overwrite),
         stores,
@@ -115,7 +115,7 @@ def write_recordio_shards(
         write=write,
         columns=columns,
         cast=cast,
-        **steps.shard_limits(shard_rows, shard_size),
+        **file_tasks.shard_limits(shard_rows, shard_size),
     )
 
 
@@ -136,7 +136,7 @@ def write_slot_batches(
     stores: Mapping[str, Any] | None = None,
 ) -> Files:
     """Write Paddle slot batches of `size` rows in the folder `target`. Only the last is short."""
-    return steps.write(
+    return file_tasks.write(
         source,
         _target(target, overwrite),
         stores,
@@ -145,7 +145,7 @@ def write_slot_batches(
         read=read,
         write={"size": size, "slots": slots, **(write or {})},
         columns=columns,
-        cast=steps.with_integer_ids(cast, slots),
+        cast=file_tasks.with_integer_ids(cast, slots),
         shard_rows=size * batches_per_file,
     )
 
@@ -167,7 +167,7 @@ def convert_file(
     stores: Mapping[str, Any] | None = None,
 ) -> Files:
     """Write rows to the file `target` in any format or, with a shard limit, to parts in it."""
-    return steps.write(
+    return file_tasks.write(
         source,
         _target(target, overwrite),
         stores,

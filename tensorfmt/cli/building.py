@@ -48,8 +48,8 @@ def plan(
     json: Json = False,
 ) -> None:
     """Say what a build would do, and why."""
-    from tensorfmt.pipeline.forecast import forecast
     from tensorfmt.pipeline.options import BuildOptions, load_for
+    from tensorfmt.pipeline.planning.forecast import forecast
 
     options = BuildOptions(force=force, refit=refit)
     expected = forecast(load_for(spec, output, pairs(var, "--var"), options), options)

@@ -1,6 +1,6 @@
 """Compares two streams of rows by value: matches their columns, and finds what differs.
 
-``equality`` says when two values are the same. ``formats.comparing`` is the usual way in.
+``equality`` says when two values are the same. ``tensorfmt.diff`` is the usual way in.
 """
 
 import itertools

@@ -1,8 +1,8 @@
 """Files to Arrow batches and back.
 
-``base`` is what a format provides and ``registry`` finds one by name. ``opening`` opens a source's
-files, ``sources`` makes one stream of them, and ``convert`` writes it. The rest is one module or
-folder for each format or family. The names below are all that a format of your own needs.
+``base`` is what a format provides and ``registry`` finds one by name. ``sourcing`` makes one
+stream of a source's files, and ``convert`` writes it. The rest is one module or folder for each
+format or family. The names below are all that a format of your own needs.
 """
 
 from importlib import import_module

@@ -9,10 +9,10 @@ from tensorfmt import storage
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Format, Rows, Target
-from tensorfmt.formats.choosing import Cast, Choice
-from tensorfmt.formats.convert_source import ConvertSource
-from tensorfmt.formats.sharding import ShardLimits, Writer, existing_parts, write_parts
-from tensorfmt.formats.sources import Sources, listed, open_rows
+from tensorfmt.formats.conversion.sharding import ShardLimits, Writer, existing_parts, write_parts
+from tensorfmt.formats.conversion.source import ConvertSource
+from tensorfmt.formats.sourcing.choosing import Cast, Choice
+from tensorfmt.formats.sourcing.sources import Sources, listed, open_rows
 from tensorfmt.parallel import cores
 
 __all__ = ["Conversion", "convert", "open_rows", "rows_to_write"]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import START, Block, Format, Reader, SeekPoint
-from tensorfmt.formats.folders import repeated
+from tensorfmt.formats.sourcing.folders import repeated
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.settings import Settings
 

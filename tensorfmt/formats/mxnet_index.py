@@ -13,7 +13,7 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, NotFoundError
 from tensorfmt.formats.base import Target
 from tensorfmt.formats.mxnet.header import Headers
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.recordio import Chunk, Loss, SalvageReport, read_chunks
 
 _REMEDY = "Restore both files, rebuild the index with `tensorfmt reindex`, or set index=false"

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.kernels.runs import copy_runs, int64s, starts_of
+from tensorfmt.kernels.stretches import copy_stretches, int64s, starts_of
 from tensorfmt.recordio.records import PREFIX, Records, adopt_records, check_record_size
 
 
@@ -21,7 +21,7 @@ class Fragment(NamedTuple):
 def runs(data: Array, starts: Array, sizes: Array) -> Fragment:
     """``starts`` and ``sizes`` count bytes, whatever the type of ``data``."""
     data, sizes = np.ascontiguousarray(data).reshape(-1).view(np.uint8), int64s(sizes)
-    return Fragment(sizes, lambda out, at: copy_runs(out, at, data, starts, sizes))
+    return Fragment(sizes, lambda out, at: copy_stretches(out, at, data, starts, sizes))
 
 
 def between(values: Array, offsets: Array) -> Fragment:

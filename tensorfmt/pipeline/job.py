@@ -14,8 +14,8 @@ from tensorfmt.errors import DataError, NotFoundError
 from tensorfmt.formats import registry
 from tensorfmt.formats.samples import SampleCodec
 from tensorfmt.parallel import cached
-from tensorfmt.pipeline.inventory import LIBRARIES
-from tensorfmt.pipeline.units import Unit
+from tensorfmt.pipeline.planning.inventory import LIBRARIES
+from tensorfmt.pipeline.planning.units import Unit
 from tensorfmt.spec.field_plan import States
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.slotting import Slotting, stored_schema

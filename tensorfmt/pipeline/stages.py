@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tensorfmt import storage
-from tensorfmt.pipeline.batches import write_batches
-from tensorfmt.pipeline.changes import new_parts
-from tensorfmt.pipeline.current import republish
-from tensorfmt.pipeline.fitting_stages import fitted
+from tensorfmt.pipeline.fitting.stages import fitted
 from tensorfmt.pipeline.job import BuildJob, UnitResult
 from tensorfmt.pipeline.options import BuildOptions
-from tensorfmt.pipeline.plan import Draft, Plan, begin, count_rows
-from tensorfmt.pipeline.publish import publish, tidy
-from tensorfmt.pipeline.readback import validate
+from tensorfmt.pipeline.planning.plan import Draft, Plan, begin, count_rows
+from tensorfmt.pipeline.publishing.changes import new_parts
+from tensorfmt.pipeline.publishing.current import republish
+from tensorfmt.pipeline.publishing.publish import publish, tidy
 from tensorfmt.pipeline.runner import Runner
-from tensorfmt.pipeline.shards import summarize_unit, write_shards
-from tensorfmt.pipeline.shuffling_stages import shuffled
+from tensorfmt.pipeline.shuffling.stages import shuffled
 from tensorfmt.pipeline.summary import Summary
+from tensorfmt.pipeline.writing.batches import write_batches
+from tensorfmt.pipeline.writing.readback import validate
+from tensorfmt.pipeline.writing.shards import summarize_unit, write_shards
 from tensorfmt.spec.loading import LoadedSpec
 
 SETTLE_SECONDS = 60

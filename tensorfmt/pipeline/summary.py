@@ -7,7 +7,7 @@ from typing import Literal
 from rich.filesize import decimal
 
 from tensorfmt import storage
-from tensorfmt.pipeline.inventory import Inventory
+from tensorfmt.pipeline.planning.inventory import Inventory
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.transforms.vocabulary import Vocab
 from tensorfmt.storage.leftovers import MARKER

@@ -11,7 +11,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.kernels.intrinsics import copy
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import gather, starts_of
+from tensorfmt.kernels.stretches import gather, starts_of
 from tensorfmt.recordio.records import Records, adopt_records, byte_view, follow_lengths
 
 _PAGE = 1 << 13

@@ -17,7 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.reading.chunks import END, OFFSET, ROWS, Chunks
 from tensorfmt.reading.dealing import WaitingRecords
 from tensorfmt.recordio.records import Records

@@ -12,9 +12,9 @@ from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.base import Block, Pick
-from tensorfmt.formats.members import with_members
 from tensorfmt.formats.picks import Picker
 from tensorfmt.formats.schema import from_json
+from tensorfmt.formats.sourcing.members import with_members
 from tensorfmt.kernels.hashing import hash_keys
 from tensorfmt.reading.arrays import Ragged, stack_batch
 from tensorfmt.reading.new_rows import NEW_ROWS, as_block, as_cells, as_stored, as_type

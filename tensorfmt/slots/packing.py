@@ -7,7 +7,7 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import bad_row_error
 from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import DataError
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.recordio.records import Records
 from tensorfmt.slots.checks import bad_rows_of
 from tensorfmt.slots.header import Header, Slot, SlotType

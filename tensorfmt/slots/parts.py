@@ -13,7 +13,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.errors import DataError, UsageError
-from tensorfmt.kernels.runs import copy_runs, starts_of
+from tensorfmt.kernels.stretches import copy_stretches, starts_of
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.recordio.records import PREFIX, Records, adopt_records, byte_view, follow_lengths
 from tensorfmt.slots.header import Header, Slot, SlotType
@@ -129,5 +129,5 @@ def _fill_batches(segments: Sequence[_Segment], data: Array, starts: Array) -> N
         source = np.ascontiguousarray(items, dtype).reshape(-1).view(np.uint8)
         if len(source) != (sizes[0] if repeats else at[-1]):
             raise UsageError("the columns do not fit the slot header", remedy="Correct the header")
-        copy_runs(data, to, source, at, sizes)
+        copy_stretches(data, to, source, at, sizes)
         to += sizes

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
-from tensorfmt.kernels.runs import gather, starts_of
+from tensorfmt.kernels.stretches import gather, starts_of
 from tensorfmt.recordio.records import Records
 from tensorfmt.slots.header import Header, Slot, SlotType
 from tensorfmt.slots.parts import (

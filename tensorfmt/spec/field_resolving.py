@@ -12,9 +12,9 @@ from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.casts import default_dtype
-from tensorfmt.formats.opening import SourceReader
 from tensorfmt.formats.picks import positions
 from tensorfmt.formats.schema import parts_of, to_json
+from tensorfmt.formats.sourcing.opening import SourceReader
 from tensorfmt.spec.field import Field
 from tensorfmt.spec.field_plan import FieldPlan, schema_text
 from tensorfmt.spec.model import Spec

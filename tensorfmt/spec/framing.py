@@ -14,7 +14,7 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.shaping import with_shape
 from tensorfmt.errors import UsageError
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.spec.field_plan import FieldPlan, blamed_on
 
 _BYTES_AT_ONCE = 8 << 20  # frames overlap, and so can be many times the size of their series

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tensorfmt import columns
 from tensorfmt.formats.text.numbers import parse_strings
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 
 _BETWEEN_PARTS = b"\xff"  # no UTF-8 text holds it
 

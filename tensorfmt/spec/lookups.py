@@ -10,7 +10,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.digests import key_of
 from tensorfmt.formats.base import Pick
-from tensorfmt.formats.opening import Opener
+from tensorfmt.formats.sourcing.opening import Opener
 from tensorfmt.settings import Settings
 from tensorfmt.spec.keys import key_text
 from tensorfmt.spec.source_plan import NamedFile

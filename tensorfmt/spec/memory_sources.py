@@ -28,7 +28,7 @@ class MemorySources:
         if not isinstance(table, Mapping) or "data" not in table:
             return table
         from tensorfmt.formats.convert import convert
-        from tensorfmt.formats.memory import is_location
+        from tensorfmt.formats.sourcing.memory import is_location
 
         if table.keys() & {"paths", "format"} or is_location(table["data"]):
             remedy = "Give files as `paths` and `format`, or a table in memory as `data` alone"

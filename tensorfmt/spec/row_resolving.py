@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tensorfmt.errors import Error, UsageError, suggest
 from tensorfmt.formats.base import Pick
-from tensorfmt.formats.opening import Opener, SourceReader
+from tensorfmt.formats.sourcing.opening import Opener, SourceReader
 from tensorfmt.spec import expressions
 from tensorfmt.spec.field_plan import FieldPlan, schema_text
 from tensorfmt.spec.keys import can_be_key, is_number

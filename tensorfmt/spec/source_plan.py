@@ -10,7 +10,7 @@ from tensorfmt import storage
 from tensorfmt.errors import DataError, suggest
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Pick, Reader
-from tensorfmt.formats.opening import Opener, SourceReader
+from tensorfmt.formats.sourcing.opening import Opener, SourceReader
 from tensorfmt.settings import Settings
 from tensorfmt.spec.source import Source
 

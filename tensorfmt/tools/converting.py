@@ -7,9 +7,9 @@ from typing import Any
 from tensorfmt import storage
 from tensorfmt.errors import UsageError
 from tensorfmt.formats import convert as files
-from tensorfmt.formats.choosing import Cast
-from tensorfmt.formats.memory import is_location
-from tensorfmt.formats.sources import Sources
+from tensorfmt.formats.sourcing.choosing import Cast
+from tensorfmt.formats.sourcing.memory import is_location
+from tensorfmt.formats.sourcing.sources import Sources
 from tensorfmt.reading.dataset import files_of
 
 

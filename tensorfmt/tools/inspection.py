@@ -12,9 +12,9 @@ from rich.filesize import decimal
 from tensorfmt import storage
 from tensorfmt.errors import DataError, Error, excerpt
 from tensorfmt.formats.arrow.normalizing import Normalizer
-from tensorfmt.formats.remedies import as_read_options, without_spec
 from tensorfmt.formats.schema import describe, parts_of
-from tensorfmt.formats.sources import open_readers, open_rows
+from tensorfmt.formats.sourcing.remedies import as_read_options, without_spec
+from tensorfmt.formats.sourcing.sources import open_readers, open_rows
 from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.reading.arrays import value_at
 from tensorfmt.reading.dataset import dataset_at, files_of

@@ -14,12 +14,12 @@ from tensorfmt import storage
 from tensorfmt.errors import DataError, LateError, NotFoundError, UsageError, suggest
 from tensorfmt.formats.glancing import at_a_glance
 from tensorfmt.parallel import cached
-from tensorfmt.pipeline.inputs import InputFile, Listing, with_final_names
 from tensorfmt.pipeline.job import BuildJob
-from tensorfmt.pipeline.pairing import pair_by_name
-from tensorfmt.pipeline.resolving import make_recipe, splits_by_input
-from tensorfmt.pipeline.samples import SampleBlock, UnitSamples
-from tensorfmt.pipeline.units import Span, Unit
+from tensorfmt.pipeline.planning.inputs import InputFile, Listing, with_final_names
+from tensorfmt.pipeline.planning.pairing import pair_by_name
+from tensorfmt.pipeline.planning.resolving import make_recipe, splits_by_input
+from tensorfmt.pipeline.planning.units import Span, Unit
+from tensorfmt.pipeline.samples.unit_samples import SampleBlock, UnitSamples
 from tensorfmt.reading.arrays import sample_at
 from tensorfmt.spec.field_plan import States
 from tensorfmt.spec.loading import LoadedSpec, load_spec

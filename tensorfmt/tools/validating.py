@@ -4,8 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorfmt.errors import UsageError
-from tensorfmt.formats.sources import find_sources
-from tensorfmt.pipeline.steps import Files, Source, location_of, log, parts_of, require_all_rows
+from tensorfmt.formats.sourcing.sources import find_sources
+from tensorfmt.pipeline.file_tasks import (
+    Files,
+    Source,
+    location_of,
+    log,
+    parts_of,
+    require_all_rows,
+)
 from tensorfmt.reading.dataset import dataset_at
 from tensorfmt.tools import inspection
 

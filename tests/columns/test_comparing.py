@@ -8,7 +8,7 @@ import pytest
 
 from tensorfmt import columns
 from tensorfmt.formats.base import Rows
-from tensorfmt.formats.comparing import compare_rows, side_of
+from tensorfmt.formats.conversion.comparing import compare_rows, side_of
 
 NAN, NOON = float("nan"), datetime.datetime(2026, 1, 1, 12)
 

@@ -13,7 +13,7 @@ import pytest
 import tensorfmt
 from tensorfmt import storage
 from tensorfmt.flows import build_dataset, convert_files, validate_dataset
-from tensorfmt.pipeline.forecast import forecast
+from tensorfmt.pipeline.planning.forecast import forecast
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.storage.buckets import ObjectStore
 from tensorfmt.storage.uploads import PartUpload
@@ -22,6 +22,8 @@ from tensorfmt.versions import catalog, pruning
 from tests.projects import TABLE, X_AND_Y, numbers, table_text, tensorfmt_command
 from tests.servers import point_at
 from tests.storage.quirks import answering, s3_error
+
+pytestmark = pytest.mark.usefixtures("prefect")
 
 SPEC = TABLE + X_AND_Y + '[shards]\nsize = "16KiB"\nchunk = "2KiB"\n'
 

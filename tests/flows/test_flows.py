@@ -149,7 +149,7 @@ def test_a_deployments_run_waits_for_a_late_day_and_shows_drift(project, prefect
     def arrive(seconds):
         project.write("2026-03-02/a.csv", "1,7\n" * 200)
 
-    monkeypatch.setattr("tensorfmt.pipeline.inventory.pause", arrive)
+    monkeypatch.setattr("tensorfmt.pipeline.planning.inventory.pause", arrive)
     with get_client(sync_client=True) as client:
         deployment = client.create_deployment(client.create_flow(build_dataset), "late")
         run = client.create_flow_run_from_deployment(deployment, parameters=parameters)

@@ -14,8 +14,8 @@ from tensorfmt.errors import DataError, UsageError
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Pick, good_batches
 from tensorfmt.formats.convert import open_rows
-from tensorfmt.formats.opening import Opener
-from tensorfmt.formats.sources import named_files
+from tensorfmt.formats.sourcing.opening import Opener
+from tensorfmt.formats.sourcing.sources import named_files
 
 CSV = {"source_format": "csv", "read": {"header": True}}
 

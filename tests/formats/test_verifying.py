@@ -7,8 +7,8 @@ import pytest
 import tensorfmt
 from tensorfmt import columns, storage
 from tensorfmt.formats import registry
+from tensorfmt.formats.conversion.verifying import verify
 from tensorfmt.formats.convert import rows_to_write
-from tensorfmt.formats.verifying import verify
 
 SPARSE = columns.sparse_type(pa.int64(), pa.float32())
 

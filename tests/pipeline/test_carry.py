@@ -9,7 +9,7 @@ import pytest
 import tensorfmt
 from tensorfmt.errors import CheckError
 from tensorfmt.pipeline import stages
-from tensorfmt.pipeline.forecast import forecast
+from tensorfmt.pipeline.planning.forecast import forecast
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.tools import inspection
 from tensorfmt.versions import pruning

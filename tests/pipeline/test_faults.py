@@ -11,7 +11,7 @@ from contextvars import copy_context
 import pytest
 
 import tensorfmt
-from tensorfmt.pipeline import samples
+from tensorfmt.pipeline.samples import unit_samples
 from tensorfmt.storage import local
 from tensorfmt.tools import inspection
 from tensorfmt.versions import catalog, pruning
@@ -112,9 +112,9 @@ def test_a_full_disk(grown, monkeypatch, room):
 
 
 def before_reading(monkeypatch, action):
-    real = samples.read_unit
+    real = unit_samples.read_unit
     monkeypatch.setattr(
-        samples, "read_unit", lambda sources, unit: (action(unit), real(sources, unit))[1]
+        unit_samples, "read_unit", lambda sources, unit: (action(unit), real(sources, unit))[1]
     )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tensorfmt
-from tensorfmt.pipeline import samples
-from tensorfmt.pipeline.forecast import forecast
+from tensorfmt.pipeline.planning.forecast import forecast
+from tensorfmt.pipeline.samples import unit_samples
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.versions import catalog, history, pruning
 from tensorfmt.versions.layout import Layout
@@ -22,13 +22,13 @@ SPEC = TABLE + X_AND_Y + '[shards]\nsize = "32KiB"\n'
 @pytest.fixture
 def parsed(monkeypatch):
     """The names of the files that builds have parsed."""
-    names, real = [], samples.read_unit
+    names, real = [], unit_samples.read_unit
 
     def read_unit(sources, unit):
         names.extend(span.input.name for span in unit.spans)
         return real(sources, unit)
 
-    monkeypatch.setattr(samples, "read_unit", read_unit)
+    monkeypatch.setattr(unit_samples, "read_unit", read_unit)
     return names
 
 

@@ -8,8 +8,9 @@ import pytest
 
 import tensorfmt
 from tensorfmt import storage
-from tensorfmt.pipeline import readback, stages
-from tensorfmt.pipeline.forecast import forecast
+from tensorfmt.pipeline import stages
+from tensorfmt.pipeline.planning.forecast import forecast
+from tensorfmt.pipeline.writing import readback
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.storage import writers
 from tensorfmt.versions import catalog

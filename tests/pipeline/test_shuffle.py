@@ -5,7 +5,8 @@ import pytest
 import xxhash
 
 from tensorfmt import storage
-from tensorfmt.pipeline import regrouping, shuffle, stages
+from tensorfmt.pipeline import stages
+from tensorfmt.pipeline.shuffling import regrouping, shuffle
 from tests.projects import TABLE
 
 FIXED = '[fields.n]\ncolumns = 0\ndtype = "int32"\n'

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import xxhash
 
-from tensorfmt.pipeline import shuffle
+from tensorfmt.pipeline.shuffling import shuffle
 from tests.projects import NAMED_TABLE
 
 FIELDS = '[fields.n]\ndtype = "int64"\nslot = "index"\ndim = 100000\n'

@@ -8,7 +8,7 @@ import pytest
 
 import tensorfmt
 from tensorfmt.errors import LateError
-from tensorfmt.pipeline.forecast import forecast
+from tensorfmt.pipeline.planning.forecast import forecast
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.spec.variables import fill
 from tests.pipeline.nights import SOURCE, WINDOW, WITHIN_DAYS, day, night, write_day

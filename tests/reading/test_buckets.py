@@ -190,7 +190,7 @@ def test_an_epoch_outlasts_an_outage(quick_retries, bucket, x, caplog):
         wait_until(lambda: bucket.refusals > 8 or rows.done())
         bucket.is_down = False
         assert (rows.result() == x).all()
-    assert caplog.text.count("Trying again") == 1
+    assert len({record for record in caplog.records if "Trying again" in record.getMessage()}) == 1
 
 
 def test_patience_ends_and_a_notebook_does_not_wait(quick_retries, bucket):

@@ -21,7 +21,7 @@ def sealed(dialect, compression, body, count=1):
     kind = recordio.DIALECTS[dialect]
     number = next(n for n, codec in kind.codecs.items() if codec.name == compression)
     words = {"checksum": kind.checksum(np.frombuffer(body, np.uint8), 0), "compressor": number}
-    return kind.pack_header(chunked.Header(**words, size=len(body), records=count)) + body
+    return kind.pack_header(chunked.ChunkHeader(**words, size=len(body), records=count)) + body
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tensorfmt
-from tensorfmt.pipeline import lookups
+from tensorfmt.pipeline.samples import lookups
 from tensorfmt.spec import expressions
 from tests.projects import NAMED_TABLE
 

@@ -9,7 +9,7 @@ from prefect import flow, unmapped
 import tensorfmt
 from tensorfmt import tasks
 from tensorfmt.formats.convert import open_rows
-from tensorfmt.pipeline import steps
+from tensorfmt.pipeline import file_tasks
 from tests.projects import dump_text
 
 pytestmark = pytest.mark.usefixtures("prefect")
@@ -102,7 +102,7 @@ def test_a_task_whose_write_succeeded_unheard_is_retried(tmp_path, monkeypatch):
             raise tensorfmt.TransientError("the answer was lost")
         return attempts[-1]
 
-    monkeypatch.setattr(steps, "convert", convert)
+    monkeypatch.setattr(file_tasks, "convert", convert)
     assert chain(table(tmp_path / "a.csv", 10), str(tmp_path)).rows == 10
     assert len(attempts) == 4
 

@@ -11,7 +11,7 @@ import pytest
 
 from tensorfmt import columns, storage
 from tensorfmt.columns.nesting import with_nulls
-from tensorfmt.pipeline.inputs import InputFile
+from tensorfmt.pipeline.planning.inputs import InputFile
 from tensorfmt.spec.field_plan import run_field
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.spec.resolving import resolve

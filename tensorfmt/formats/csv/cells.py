@@ -1,7 +1,6 @@
 """Some columns of a grid, as text: which cells are gaps, and the cells as an Arrow array."""
 
 import itertools
-from tensorfmt.kernels.runs import starts_of
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from tensorfmt.formats.csv.punctuation import CR, SPACE, TAB
 from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
-from tensorfmt.kernels.runs import SLACK, copy_bytes
+from tensorfmt.kernels.stretches import SLACK, copy_bytes, starts_of
 
 NO_GAPS = np.empty(0, bool)
 _ROWS_IN_CACHE = 64  # so many stay in the nearest cache while each of their columns is visited
@@ -85,7 +84,9 @@ def gather_columns(cells: Cells) -> list[tuple[pa.Array, list[int]]]:
     ]
 
 
-def _as_strings(offsets: Array, data: Array, may_be_invalid: bool = True) -> tuple[pa.Array, list[int]]:
+def _as_strings(
+    offsets: Array, data: Array, may_be_invalid: bool = True
+) -> tuple[pa.Array, list[int]]:
     strings = columns.from_text_buffers(offsets, data, pa.string())
     try:
         if may_be_invalid and len(data) and data.max() > 127:

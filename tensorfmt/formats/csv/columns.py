@@ -118,9 +118,7 @@ class PickedColumn:
             column, gaps, bad = self._numbers(grid, cells, self._dtype)
         return self._finish(cells, column, gaps, bad)
 
-    def _finish(
-        self, cells: Cells, column: pa.Array, gaps: Array, bad: Array
-    ) -> Made:
+    def _finish(self, cells: Cells, column: pa.Array, gaps: Array, bad: Array) -> Made:
         pick = self._pick
         if pick.nullable and len(gaps):
             null = np.zeros(cells.rows, bool)
@@ -206,6 +204,10 @@ def make_columns(makers: Sequence[PickedColumn], grid: Grid, width: int) -> list
         if shift is None or len(numbers) == 1:
             made += [makers[number](grid) for number in numbers]
         else:
-            texts = gather_columns(select(grid, width, range(shift + numbers[0], shift + numbers[-1] + 1)))
-            made += [makers[n].from_text(grid, *text) for n, text in zip(numbers, texts, strict=True)]
+            texts = gather_columns(
+                select(grid, width, range(shift + numbers[0], shift + numbers[-1] + 1))
+            )
+            made += [
+                makers[n].from_text(grid, *text) for n, text in zip(numbers, texts, strict=True)
+            ]
     return made

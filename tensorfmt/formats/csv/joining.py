@@ -11,7 +11,7 @@ from tensorfmt.columns import Array
 from tensorfmt.formats.csv.punctuation import CR, DELIMITERS, LF, SPACE
 from tensorfmt.kernels.intrinsics import LANES, equal_bits, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
-from tensorfmt.kernels.runs import SLACK, copy_bytes
+from tensorfmt.kernels.stretches import SLACK, copy_bytes
 
 _QUOTE = ord('"')
 _BOM_START = 0xEF

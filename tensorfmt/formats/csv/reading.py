@@ -32,7 +32,13 @@ from tensorfmt.formats.base import (
     Survey,
 )
 from tensorfmt.formats.csv import lines as csv_text
-from tensorfmt.formats.csv.columns import BadCell, PickedColumn, all_strings, make_columns, schema_for
+from tensorfmt.formats.csv.columns import (
+    BadCell,
+    PickedColumn,
+    all_strings,
+    make_columns,
+    schema_for,
+)
 from tensorfmt.formats.csv.head import Head
 from tensorfmt.formats.csv.options import CsvOptions, CsvWriteOptions
 from tensorfmt.formats.csv.per_file import as_one_row, listed

@@ -18,7 +18,7 @@ from tensorfmt.formats.csv.punctuation import (
 from tensorfmt.formats.text.looking import byte_at
 from tensorfmt.kernels.intrinsics import LANES, Int, equal_bits, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
-from tensorfmt.kernels.runs import copy_bytes
+from tensorfmt.kernels.stretches import copy_bytes
 
 # What is wrong with a row. A positive problem is its count of cells.
 STRAY_QUOTE, OPEN_QUOTE, WITHIN_QUOTE, LONE_CR, _UNFINISHED = range(-1, -6, -1)

@@ -16,7 +16,7 @@ from tensorfmt.formats.csv.row_copying import LONE_CR, OPEN_QUOTE, copy_rows
 from tensorfmt.formats.csv.scanning import count_lines, find_words, last_odd_line
 from tensorfmt.formats.text import scan
 from tensorfmt.kernels.intrinsics import read_only
-from tensorfmt.kernels.runs import SLACK
+from tensorfmt.kernels.stretches import SLACK
 
 
 class MalformedRow(NamedTuple):

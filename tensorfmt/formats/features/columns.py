@@ -14,7 +14,7 @@ from tensorfmt.columns.rebatching import sums_between
 from tensorfmt.formats.features.types import Feature
 from tensorfmt.formats.features.values import KINDS, Found, Lists
 from tensorfmt.formats.schema import TEXT_TYPES, TypeParts
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 
 Kindless = Literal["refuse", "absent", "empty"]
 # Which lists of values are bad, the cause for one of them, and the remedy.

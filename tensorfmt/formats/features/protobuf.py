@@ -15,7 +15,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.kernels.intrinsics import load_u32, read_only
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import gather, gather_binary, int64s
+from tensorfmt.kernels.stretches import gather, gather_binary, int64s
 from tensorfmt.parallel import cached
 from tensorfmt.recordio.records import PREFIX, Records
 

@@ -9,7 +9,7 @@ from tensorfmt.columns.nesting import nulls_of
 from tensorfmt.formats.features.protobuf import DELIMITED
 from tensorfmt.formats.scatter import Fragment, between, constant, grouped, joined
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import int64s, starts_of
+from tensorfmt.kernels.stretches import int64s, starts_of
 from tensorfmt.kernels.varints import put_varint, varint_size
 
 

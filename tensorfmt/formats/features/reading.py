@@ -21,7 +21,7 @@ from tensorfmt.formats.features.types import NO_KIND, Feature, parse_features
 from tensorfmt.formats.features.values import KINDS, Found, Key, Lists
 from tensorfmt.formats.framed import FramedOptions, FramedReader
 from tensorfmt.formats.schema import TypeParts
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.limits import MAX_FEATURES
 from tensorfmt.parallel import cached
 from tensorfmt.recordio.records import Records, join_small

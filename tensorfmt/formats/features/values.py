@@ -13,7 +13,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.rebatching import sums_between
 from tensorfmt.formats.features.protobuf import VARINTS, WHOLE, Spans
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 
 _WIDTHS = {
     "none": WHOLE,

@@ -20,7 +20,7 @@ from tensorfmt.formats.text import numbers
 from tensorfmt.formats.text.escapes import unescape
 from tensorfmt.kernels.intrinsics import Int
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import SLACK, copy_bytes
+from tensorfmt.kernels.stretches import SLACK, copy_bytes
 
 _FORMS = {LIST: "a list", OBJECT: "an object"}
 _ONE_OBJECT = "Write one JSON object on each line"

@@ -28,7 +28,7 @@ from tensorfmt.formats.jsonl.tokenizer import (
 )
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import SLACK, starts_of
+from tensorfmt.kernels.stretches import SLACK, starts_of
 
 
 class Values(NamedTuple):

@@ -30,7 +30,7 @@ from tensorfmt.kernels.intrinsics import (
     trailing_zeros,
 )
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import SLACK, copy_bytes, int64s, starts_of
+from tensorfmt.kernels.stretches import SLACK, copy_bytes, int64s, starts_of
 from tensorfmt.settings import Settings
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE = b'"\\,[]'

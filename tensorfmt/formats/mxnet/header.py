@@ -10,7 +10,7 @@ bytes   field
 import numpy as np
 
 from tensorfmt.columns import Array
-from tensorfmt.kernels.runs import gather
+from tensorfmt.kernels.stretches import gather
 from tensorfmt.recordio.records import PREFIX, Records
 
 HEADER = np.dtype([("labels", "<u4"), ("label", "<f4"), ("id", "<u8"), ("id2", "<u8")])

@@ -23,7 +23,7 @@ from tensorfmt.formats.mxnet.faces import Ranges, range_records
 from tensorfmt.formats.mxnet.header import Headers
 from tensorfmt.formats.mxnet_index import Index, index_of, joined_integers
 from tensorfmt.formats.schema import TypeParts
-from tensorfmt.kernels.runs import gather, gather_binary, starts_of
+from tensorfmt.kernels.stretches import gather, gather_binary, starts_of
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.parallel import cached
 from tensorfmt.recordio import Chunk, Records

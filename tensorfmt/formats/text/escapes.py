@@ -6,7 +6,7 @@ from tensorfmt.columns import Array
 from tensorfmt.formats.text.looking import byte_bits
 from tensorfmt.kernels.intrinsics import LANES, Int, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline
-from tensorfmt.kernels.runs import copy_bytes
+from tensorfmt.kernels.stretches import copy_bytes
 
 _BACKSLASH, _APOSTROPHE, _U, _LONG_U, _X = b"\\'uUx"
 _MEANINGS, _HEX_VALUES = np.zeros(256, np.uint8), np.full(256, -1, np.int8)

@@ -15,7 +15,7 @@ from tensorfmt.formats.text.escapes import unescape
 from tensorfmt.formats.text.looking import byte_bits
 from tensorfmt.kernels.intrinsics import LANES, Int, trailing_zeros
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
-from tensorfmt.kernels.runs import SLACK, copy_bytes
+from tensorfmt.kernels.stretches import SLACK, copy_bytes
 
 _NOT_UTF8 = b"\xff"
 _ONE = np.uint64(1)

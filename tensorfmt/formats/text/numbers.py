@@ -22,7 +22,7 @@ from tensorfmt.formats.text import parser
 from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.formats.text.encodings import Encoding, encoding_of
 from tensorfmt.kernels.intrinsics import read_only
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
 BLANKS = b" \t\r\n"

@@ -10,7 +10,7 @@ from tensorfmt.formats.text.scan import NEWLINE
 from tensorfmt.formats.text.write import Text
 from tensorfmt.kernels.intrinsics import copy, read_only
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.slots.samples import Level
 
 

@@ -32,7 +32,7 @@ from tensorfmt.formats.token_text.reading import (
     number_dtype,
     token_bad_rows,
 )
-from tensorfmt.kernels.runs import gather, starts_of
+from tensorfmt.kernels.stretches import gather, starts_of
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
 from tensorfmt.slots.checks import one_a_row

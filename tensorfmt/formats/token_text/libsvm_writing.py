@@ -16,7 +16,7 @@ from tensorfmt.formats.slot_specs import without_nulls
 from tensorfmt.formats.text.token_lines import grouped, lines_of, side_by_side
 from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.formats.token_text.reading import writing_bytes
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.settings import Settings
 from tensorfmt.slots.header import SlotType
 from tensorfmt.slots.samples import SlotForm, form_of, ids_outside

@@ -38,7 +38,7 @@ from tensorfmt.formats.token_text.slot_text import (
 )
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.settings import Settings
 
 Order = Literal["slot:value", "value:slot"]

@@ -22,7 +22,7 @@ from tensorfmt.formats.token_text.reading import (
     token_bad_rows,
 )
 from tensorfmt.kernels.jit import bare_kernel
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.limits import MAX_LINE_BYTES
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings

@@ -11,11 +11,11 @@ from tensorfmt.digests import key_of
 from tensorfmt.errors import DataError, Error
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Rows, Target
-from tensorfmt.formats.choosing import Choice
+from tensorfmt.formats.conversion.source import ConvertSource
+from tensorfmt.formats.conversion.verifying import verify
 from tensorfmt.formats.convert import writer_named
-from tensorfmt.formats.convert_source import ConvertSource
-from tensorfmt.formats.sources import listed
-from tensorfmt.formats.verifying import verify
+from tensorfmt.formats.sourcing.choosing import Choice
+from tensorfmt.formats.sourcing.sources import listed
 from tensorfmt.parallel import cores, map_ahead, prefetched
 from tensorfmt.pipeline.converting import ledger
 from tensorfmt.pipeline.converting.ledger import Entry

@@ -10,7 +10,7 @@ from tensorfmt import columns
 from tensorfmt.columns.casts import cast
 from tensorfmt.columns.nesting import Nesting, keep_nulls, nulls_of
 from tensorfmt.errors import UsageError
-from tensorfmt.kernels.runs import starts_of
+from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.spec.transforms.step import Context, Step
 
 Length = Annotated[int, pydantic.Field(gt=0, le=1 << 20)]

@@ -10,10 +10,10 @@ from typing import Any
 
 from tensorfmt.columns.comparing import SHOWN_DIFFERENCES, Comparison
 from tensorfmt.errors import UsageError, suggest
-from tensorfmt.formats.choosing import Cast
-from tensorfmt.formats.comparing import compare_rows
-from tensorfmt.formats.remedies import without_spec
-from tensorfmt.formats.sources import Sources
+from tensorfmt.formats.conversion.comparing import compare_rows
+from tensorfmt.formats.sourcing.choosing import Cast
+from tensorfmt.formats.sourcing.remedies import without_spec
+from tensorfmt.formats.sourcing.sources import Sources
 from tensorfmt.reading.dataset import dataset_at
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.tools.diff.changes import Changes, changes_between, version_before

@@ -7,10 +7,10 @@ from tensorfmt import storage
 from tensorfmt.columns.comparing import Side
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats import registry
-from tensorfmt.formats.choosing import Cast, Choice
-from tensorfmt.formats.comparing import side_of
-from tensorfmt.formats.opening import NamedFile
-from tensorfmt.formats.sources import SourceFiles, Sources, listed, named_files
+from tensorfmt.formats.conversion.comparing import side_of
+from tensorfmt.formats.sourcing.choosing import Cast, Choice
+from tensorfmt.formats.sourcing.opening import NamedFile
+from tensorfmt.formats.sourcing.sources import SourceFiles, Sources, listed, named_files
 from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.versions.manifest import Version
 

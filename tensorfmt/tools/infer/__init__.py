@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensorfmt import storage
-from tensorfmt.formats.remedies import without_spec
+from tensorfmt.formats.sourcing.remedies import without_spec
 from tensorfmt.spec.loading import load_spec
 from tensorfmt.tools.infer.draft import Draft
 from tensorfmt.tools.infer.drafting import draft_spec

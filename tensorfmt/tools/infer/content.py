@@ -12,9 +12,9 @@ from typing import Any
 from tensorfmt import recordio, storage
 from tensorfmt.errors import DataError, Error, excerpt
 from tensorfmt.formats import registry
-from tensorfmt.formats.opening import NamedFile
 from tensorfmt.formats.rml.header import TYPES
-from tensorfmt.formats.sources import read_settings
+from tensorfmt.formats.sourcing.opening import NamedFile
+from tensorfmt.formats.sourcing.sources import read_settings
 from tensorfmt.tools.infer import token_text
 from tensorfmt.tools.infer.delimiters import HEAD_ROWS
 from tensorfmt.tools.infer.dialect import guess_dialect

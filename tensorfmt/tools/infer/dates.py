@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensorfmt import storage
-from tensorfmt.formats.opening import NamedFile
+from tensorfmt.formats.sourcing.opening import NamedFile
 from tensorfmt.spec.variables import fill_period
 from tensorfmt.spec.window import Window
 from tensorfmt.tools.infer.draft import Draft, Key, guess, listed

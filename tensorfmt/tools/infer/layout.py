@@ -10,8 +10,8 @@ from pathlib import PurePosixPath
 from tensorfmt import storage
 from tensorfmt.errors import NotFoundError, UsageError
 from tensorfmt.formats import registry
-from tensorfmt.formats.opening import NamedFile
-from tensorfmt.formats.sources import find_sources, is_data
+from tensorfmt.formats.sourcing.opening import NamedFile
+from tensorfmt.formats.sourcing.sources import find_sources, is_data
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.tools.infer.draft import Draft, Key, guess, listed
 

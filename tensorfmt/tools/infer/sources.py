@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from tensorfmt import storage
 from tensorfmt.errors import DataError
 from tensorfmt.formats import registry
-from tensorfmt.formats.opening import NamedFile
 from tensorfmt.formats.schema import parts_of
-from tensorfmt.formats.sources import SourceFiles
+from tensorfmt.formats.sourcing.opening import NamedFile
+from tensorfmt.formats.sourcing.sources import SourceFiles
 from tensorfmt.spec.split import ONLY_SPLIT
 from tensorfmt.tools.infer.content import source_keys
 from tensorfmt.tools.infer.draft import Key, guess, values_of

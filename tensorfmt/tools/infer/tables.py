@@ -12,9 +12,9 @@ from tensorfmt import columns
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import Pick, good_batches
 from tensorfmt.formats.csv.options import WHITESPACE_NAME
-from tensorfmt.formats.opening import NamedFile, SourceReader
-from tensorfmt.formats.row_index import is_row_index
-from tensorfmt.formats.sources import SourceFiles
+from tensorfmt.formats.sourcing.opening import NamedFile, SourceReader
+from tensorfmt.formats.sourcing.row_index import is_row_index
+from tensorfmt.formats.sourcing.sources import SourceFiles
 from tensorfmt.parallel import cores
 from tensorfmt.tools.infer.cells import CellTally, judge
 from tensorfmt.tools.infer.draft import Key, guess, values_of

@@ -10,8 +10,8 @@ from typing import Any
 
 from tensorfmt import storage
 from tensorfmt.errors import DataError
-from tensorfmt.formats.opening import NamedFile
-from tensorfmt.formats.sources import SourceFiles
+from tensorfmt.formats.sourcing.opening import NamedFile
+from tensorfmt.formats.sourcing.sources import SourceFiles
 from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.spellings import is_number
 

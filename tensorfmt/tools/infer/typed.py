@@ -14,10 +14,10 @@ from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import DataError
 from tensorfmt.formats.arrow.normalizing import INCOMPLETE
 from tensorfmt.formats.base import Block, Pick, good_batches
-from tensorfmt.formats.opening import NamedFile, SourceReader
-from tensorfmt.formats.row_index import is_row_index
 from tensorfmt.formats.schema import describe, parts_of
-from tensorfmt.formats.sources import SourceFiles
+from tensorfmt.formats.sourcing.opening import NamedFile, SourceReader
+from tensorfmt.formats.sourcing.row_index import is_row_index
+from tensorfmt.formats.sourcing.sources import SourceFiles
 from tensorfmt.parallel import cores
 from tensorfmt.tools.infer.cells import CellTally, as_tensor, judge
 from tensorfmt.tools.infer.draft import Key, guess

@@ -1,0 +1,1 @@
+"""The parts of ``formats.convert``: its source, its shards, and verifying what it wrote."""

@@ -1,0 +1,62 @@
+"""Stretches of items that lie end to end, and the loops that move stretches of bytes."""
+
+import numpy as np
+import pyarrow as pa
+
+from tensorfmt.kernels import buffers
+from tensorfmt.kernels.buffers import Array
+from tensorfmt.kernels.intrinsics import copy, load_word, read_only, store
+from tensorfmt.kernels.jit import bare_inline, bare_kernel
+
+SLACK = 32  # how far past its end `copy_bytes` may write
+
+
+def starts_of(sizes: Array) -> Array:
+    """Where stretches of these sizes start when they are laid end to end, and where the last ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def int64s(values: Array) -> Array:
+    """Integers as every kernel takes them, so that it compiles once."""
+    return read_only(np.ascontiguousarray(values, np.int64))
+
+
+@bare_kernel
+def _copy_stretches(out: Array, to: Array, data: Array, starts: Array, sizes: Array) -> None:
+    for i in range(len(sizes)):
+        copy(out, to[i], data, starts[i], sizes[i])
+
+
+def copy_stretches(out: Array, to: Array, data: Array, starts: Array, sizes: Array) -> None:
+    """The caller vouches that every stretch lies within both arrays of bytes."""
+    _copy_stretches(out, int64s(to), read_only(data), int64s(starts), int64s(sizes))
+
+
+def gather(data: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """Runs that the caller knows to lie in ``data``, end to end: their bounds and their bytes."""
+    bounds = starts_of(sizes)
+    out = buffers.empty(int(bounds[-1]))
+    copy_stretches(out, bounds, data, starts, sizes)
+    return bounds, out
+
+
+def gather_binary(data: Array, starts: Array, sizes: Array) -> pa.Array:
+    return buffers.from_text_buffers(*gather(data, starts, sizes), pa.binary())
+
+
+@bare_inline
+def copy_bytes(text: Array, start: int, end: int, out: Array, to: int) -> int:
+    """Give the copy's end. Writing too much costs less than a branch on each cell's length."""
+    shift = to - start
+    while start + SLACK <= len(text):
+        for step in range(0, SLACK, 8):
+            store(out, shift + start + step, load_word(text, start + step))
+        start += SLACK
+        if start >= end:
+            break
+    while start < end:
+        out[np.uint64(shift + start)] = text[np.uint64(start)]
+        start += 1
+    return shift + end

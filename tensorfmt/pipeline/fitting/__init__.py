@@ -1,0 +1,1 @@
+"""Fitting statistics and vocabularies, or carrying them on from the version before."""

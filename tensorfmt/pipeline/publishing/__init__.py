@@ -1,0 +1,1 @@
+"""Comparing a new version with the current one, writing its manifest, and switching to it."""

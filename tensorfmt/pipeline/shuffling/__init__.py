@@ -1,0 +1,1 @@
+"""The shuffle, which stages records on the storage and mixes shards from them."""
