@@ -12,7 +12,7 @@ SLACK = 32  # how far past its end `copy_bytes` may write
 
 
 def starts_of(sizes: Array) -> Array:
-    """Where stretches of these sizes start when they are laid end to end, and where the last ends."""
+    """Where stretches of these sizes start when laid end to end, and where the last ends."""
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts

@@ -220,7 +220,7 @@ def test_an_output_folder_is_never_read_as_input(project):
     assert project.build().version == first.version
 
 
-def test_the_spec_may_be_given_itself_with_variables(project, monkeypatch):
+def test_the_spec_may_be_given_itself_with_variables(project, prefect, monkeypatch):
     from tensorfmt.flows import build_dataset
 
     project.write("2026/05/eu.csv", "1,2\n")

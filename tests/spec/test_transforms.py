@@ -193,7 +193,7 @@ def test_fitted_bytes_do_not_depend_on_workers_or_cpu(project, monkeypatch, tmp_
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     monkeypatch.setenv("ARROW_USER_SIMD_LEVEL", "NONE")
     done = tensorfmt_command(
-        "build", project.spec, "--output", tmp_path / "b", "--workers", 1, "--json"
+        "build", project.spec, "--output", tmp_path / "b", "--workers", 1, "--json", "--no-prefect"
     )
     assert digest in done.stdout, done.stderr
 
