@@ -277,3 +277,21 @@ def test_the_datas_text_cannot_leave_a_comment(start):
     start.on('a,"b\noutput = 3 \x1b[2J"\n1.5,\n2.5,\n')
     assert "\x1b" not in start.printed + start.text
     assert start.spec["output"] == "out"
+
+
+@pytest.mark.parametrize("first", ["1,25,2020-01-05,red", "1,2,3,cat", "20,77516,<=50K,red"])
+def test_a_first_row_whose_numbers_rise_is_no_header(start, first):
+    third = first.split(",")[2]
+    rows = [f"{n * 7 % 5},{n},{third},{['cat', 'dog'][n % 2]}" for n in range(9)]
+    start.on("\n".join([first, *rows]))
+    assert start.spec["source"][0]["header"] is False
+
+
+def test_a_header_that_alone_ends_in_a_delimiter_gives_the_names(start):
+    samples = start.on('"label","a","b",\n1,0.5,2\n0,1.5,3\n1,2.5,4\n')
+    assert samples == {"label": [1, 0, 1], "features": [[0.5, 2], [1.5, 3], [2.5, 4]]}
+    assert start.spec["source"][0]["names"] == ["label", "a", "b"]
+
+
+def test_a_first_row_that_counts_above_integers_is_left_to_the_user(start):
+    assert "--no-header" in start.refusal("1,2,3,Ann\n2,9,4,Bob\n3,1,7,Eve\n")

@@ -31,8 +31,11 @@ def is_header(rows: Sequence[Sequence[str]], by_blanks: bool) -> bool | None:
     texts = [(first[n], cells) for n, cells in below.items() if n not in numeric and any(cells)]
     if words and not numbers:
         return True
-    if numbers and (words or texts) and _are_names(numbers, [below[n] for n in numeric]):
-        return True
+    may_be_names = (words or texts) and not any(name and name in cells for name, cells in texts)
+    if numbers and may_be_names and _are_names(numbers, [below[n] for n in numeric]):
+        # 1,2,3,Ann may be a row, if integers follow.
+        is_named = words or not is_number(first[0]) or any(map(_USUAL_NAME.fullmatch, first))
+        return True if is_named or any("." in cell for n in numeric for cell in below[n]) else None
     if words:  # a row with a stray word, or a header with a number in it
         if len(words) > len(numbers) and not any("." in number for number in numbers):
             return True
@@ -78,7 +81,7 @@ def _are_names(numbers: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
         return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
 
     own, second = steps(numbers), [cells[0] for cells in below][-len(numbers) :]
-    if not own or min(own) <= 0:
+    if not own or min(own) <= 0 or not all(map(is_number, numbers)):
         return False
     is_even = len(own) == 1 and len(numbers) > 2 and steps(second) != own
     return is_even or (are_years(numbers) and not are_years(second))

@@ -47,7 +47,7 @@ class Top:
                 return True
         if len(first.cells) == self._width:
             return self._is_wide_title(first, cells)
-        if self._lacks_a_name():
+        if self._lacks_a_name() or self._has_empty_names():
             return False
         if self._has_header(1) or not number_share([first]) < number_share(self.rows[-20:]):
             return bool(self._has_header(1)) or (len(cells) == 1 and not is_numeric(cells[0]))
@@ -83,6 +83,17 @@ class Top:
             and is_header([first.cells, *(cells[1:] for cells in below)], False) is not False
         )
 
+    def _has_empty_names(self) -> bool:
+        """Whether the first line is a header that, unlike the rows, ends in delimiters."""
+        names, rest = self.rows[0].cells[: self._width], self.rows[0].cells[self._width :]
+        return (
+            bool(rest)
+            and not any(map(str.strip, rest))
+            and all(map(str.strip, names))
+            and not self._has_header(1)
+            and bool(is_header([names, *self._cells(1)], False))
+        )
+
     def keys(self, comments: Sequence[Row]) -> list[Key]:
         first, shown = self.rows[0], excerpt(self.rows[0].text.strip())
         if "names" in self._given or self._given.get("header") is False:
@@ -93,6 +104,11 @@ class Top:
                 return [Key("header", True), guess("row_names", True, why)]
             names = [*(cell.strip() for cell in first.cells), ""]
             why = "the header lacks the delimiter that ends each row"
+            self.titles = []
+            return [Key("header", False), guess("names", names, why), Key("skip", first.line + 1)]
+        if self._has_empty_names():
+            names = [cell.strip() for cell in first.cells[: self._width]]
+            why = "the header ends in a delimiter that the rows lack"
             self.titles = []
             return [Key("header", False), guess("names", names, why), Key("skip", first.line + 1)]
         if "header" in self._given:
