@@ -133,7 +133,16 @@ class Transforms:
             picked = Picker(block.batch.schema, [Pick(name, (name,))], NEW_ROWS)(block)
             type_ = BUILT_IN[name]
         _raise_first(picked.bad_rows)
-        return as_type(picked.batch.column(0), type_, name)
+        column = picked.batch.column(0)
+        # An integer has one usual spelling; 4.0 and True have several.
+        has_spellings = pa.types.is_floating(column.type) or pa.types.is_boolean(column.type)
+        if has_spellings and pa.types.is_string(type_) and column.null_count < len(column):
+            wanted = (name for p in self._plans if p.added for name in p.names or ())
+            if rows.uses_as_text(name, wanted):
+                cause = f"an expression reads {name!r} as text, but it is given as {column.type}"
+                remedy = "Give it as text, spelled as in the source"
+                raise UsageError(cause, path=NEW_ROWS, remedy=remedy)
+        return as_type(column, type_, name)
 
     def _pick(self, plan: FieldPlan, block: Block) -> Block:
         source, pick, batch = self._sources[plan.source], plan.pick, block.batch

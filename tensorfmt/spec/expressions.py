@@ -7,7 +7,7 @@ checked before it runs, and the database can reach neither files nor extensions.
 import functools
 import json
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.columns.nesting import with_nulls
 from tensorfmt.errors import DataError, UsageError
+from tensorfmt.spec.parse_trees import names_in, names_used_as_text, nodes, short_circuited
 
 _SETTINGS = {
     "enable_external_access": False,
@@ -37,6 +38,7 @@ _ONE_ROW = "An expression sees one row: do this in a task before the build"
 _REPEATABLE = "Use `_random` for chance, and write dates out"
 # SQL's words for the clock, which the parser takes for columns.
 CLOCK_WORDS = ("current_date", "current_time", "current_timestamp", "localtime", "localtimestamp")
+NON_FINITE = "(nan|inf|infinity)"
 
 _thread = threading.local()
 _connecting = threading.Lock()
@@ -66,7 +68,8 @@ def _duckdb_error() -> type[Exception]:
 
 
 def _reason(failure: Exception) -> str:
-    return str(failure).split("\n")[0].split(" Error: ", 1)[-1].rstrip(".!")
+    reason = str(failure).split("\n")[0].split(" Error: ", 1)[-1]
+    return reason.split(". Use TRY(")[0].rstrip(".!")  # its advice names a setting that is locked
 
 
 def _literal(text: str) -> str:
@@ -109,28 +112,8 @@ def _parse(sql: str) -> dict[str, Any]:
     return dict(_statements(f"(\n{sql}\n)")[0]["select_list"][0])  # as it will run
 
 
-def _nodes(tree: Any, bound: frozenset[str] = frozenset()) -> Iterator[dict[str, Any]]:
-    """Every node of a parse tree, apart from uses of a lambda's parameters."""
-    if isinstance(tree, dict):
-        if tree.get("syntax_type") == "LAMBDA_KEYWORD":
-            bound |= {name.lower() for name in _names_in(tree["lhs"])}
-        if "class" in tree and tree.get("column_names", [""])[0].lower() not in bound:
-            yield tree
-        children = list(tree.values())
-        if tree.get("class") == "FUNCTION" and tree["schema"] not in ("", "main"):
-            # In `title.lower()`, the parser takes the column for a schema.
-            children.append({"class": "COLUMN_REF", "column_names": [tree["schema"]]})
-        tree = children
-    for child in tree if isinstance(tree, list) else ():
-        yield from _nodes(child, bound)
-
-
-def _names_in(tree: Any) -> list[str]:
-    return [node["column_names"][0] for node in _nodes(tree) if node["class"] == "COLUMN_REF"]
-
-
 def _check(tree: dict[str, Any], macros: tuple[str, ...] = ()) -> None:
-    for node in _nodes(tree):
+    for node in nodes(tree):
         if node["class"] not in _PLAIN_NODES:
             what = _NODE_NAMES.get(node["class"], f"a {node['class'].lower().replace('_', ' ')}")
             where = f"{macros[0]}()" if macros else "it"
@@ -166,9 +149,31 @@ def columns_named(sql: str) -> tuple[str, ...]:
     """The columns that an expression reads, as it spells them. Raises unless it sees one row."""
     try:
         _check(tree := _parse(sql))
-        return tuple(dict.fromkeys(_names_in(tree)))
+        return tuple(dict.fromkeys(names_in(tree)))
     except RecursionError:
         raise UsageError("it is nested too deeply", remedy="Derive its parts first") from None
+
+
+@functools.lru_cache(maxsize=1024)
+def columns_used_as_text(sql: str) -> set[str]:
+    """In lower case, those of whose cells the spelling counts, and not only the value."""
+    return names_used_as_text(_parse(sql))
+
+
+@functools.lru_cache(maxsize=1024)
+def _short_circuited(sql: str) -> str:
+    """DuckDB skips operands of AND and OR by their speed, which must not decide if a row is bad."""
+    tree = _parse(sql)
+    if not any(node["class"] == "CONJUNCTION" for node in nodes(tree)):
+        return sql
+    cases = {
+        f"CONJUNCTION_{word}": _parse(f"CASE WHEN TRY(operand) IS {value} THEN {value} END")
+        for word, value in (("AND", "false"), ("OR", "true"))
+    }
+    select = _statements("1")[0] | {"select_list": [short_circuited(tree, cases)]}
+    parsed = json.dumps({"error": False, "statements": [{"node": select}]})
+    query = f"SELECT json_deserialize_sql({_literal(parsed)})"
+    return str(_connection().execute(query).fetchall()[0][0]).removeprefix("SELECT ")
 
 
 def _query(expressions: Sequence[str], batch: pa.RecordBatch) -> list[pa.Array]:
@@ -209,13 +214,19 @@ def evaluate(
     results, bad_rows = [], []
     for name, sql in expressions.items():
         try:
-            column, failed = _without_failures(sql, batch)
+            column, failed = _without_failures(_short_circuited(sql), batch)
         except _duckdb_error() as failure:
             raise DataError(_reason(failure), place=name, remedy="Correct the expression") from None
         results.append(column)
         bad_rows += [_explain(name, sql, batch, row) for row in failed[:most_explained].tolist()]
         bad_rows += [BadRow(row, name, "", "", "") for row in failed[most_explained:].tolist()]
     return results, bad_rows
+
+
+def holds_non_finite(column: pa.Array) -> Array:
+    """Which rows have NaN or infinity, at any depth or as text."""
+    sql = f"coalesce(regexp_matches(cell::VARCHAR, '(?i)\\b{NON_FINITE}\\b'), false)"
+    return columns.to_numpy(_query([sql], _batch({"cell": column}, len(column)))[0])
 
 
 def _without_failures(sql: str, batch: pa.RecordBatch) -> tuple[pa.Array, Array]:
@@ -228,7 +239,7 @@ def _without_failures(sql: str, batch: pa.RecordBatch) -> tuple[pa.Array, Array]
 def _explain(name: str, sql: str, batch: pa.RecordBatch, row: int) -> BadRow:
     one, cause = batch.slice(row, 1), "the expression fails"
     try:
-        _query([sql], one)
+        _query([_short_circuited(sql)], one)
     except _duckdb_error() as failure:
         cause = _reason(failure)
     read = {column.lower() for column in columns_named(sql)}

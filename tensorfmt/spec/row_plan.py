@@ -1,14 +1,17 @@
 """The columns that a row gains before its fields are made. Builds and serving share this."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.columns.bad_rows import BadRow, bad_rows_in
+from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError, excerpt
 from tensorfmt.formats.base import Block, Pick
 from tensorfmt.formats.picks import Picker
@@ -56,6 +59,11 @@ class RowPlan(Settings):
         if name in self.derived:
             return self.derived[name].reads
         return () if (number := self.lookup_of(name)) is None else self.lookups[number].on
+
+    def uses_as_text(self, name: str, wanted: Iterable[str]) -> bool:
+        """Whether the ``wanted`` columns depend on how the text column ``name`` is spelled."""
+        steps = (self.derived[n] for n in self.needed_for(wanted) if n in self.derived)
+        return any(name.lower() in expressions.columns_used_as_text(step.sql) for step in steps)
 
     def needed_for(self, names: Iterable[str]) -> list[str]:
         """These columns, and all that they are made from."""
@@ -107,7 +115,7 @@ class RowTable:
         return columns.to_numpy(kept) & columns.to_numpy(kept.is_valid())
 
     def keep(self, rows: Array) -> None:
-        """Go on with these rows alone, which include all bad ones. ``read`` must do the same."""
+        """Go on with these rows alone. ``read`` must do the same."""
         self._rows, indices = len(rows), columns.from_numpy(rows)
         self._columns = {
             name: column.take(indices)
@@ -115,14 +123,42 @@ class RowTable:
             if name in self._plan.derived
         }
         self._matches = {number: found[rows] for number, found in self._matches.items()}
-        self.bad_rows = [b._replace(row=int(rows.searchsorted(b.row))) for b in self.bad_rows]
+        if self.bad_rows:
+            kept = compress(self.bad_rows, np.isin([b.row for b in self.bad_rows], rows))
+            self.bad_rows = [b._replace(row=int(rows.searchsorted(b.row))) for b in kept]
 
     def pick(self, plans: Sequence[FieldPlan]) -> Block:
         """One column for each of these fields, as a reader would give it."""
         names = list(dict.fromkeys(name for plan in plans for name in plan.names or ()))
         values = dict(zip(names, self.columns(names), strict=True))
         block = pick_added(values, [plan.pick for plan in plans])
-        return replace(block, bad_rows=list(map(self._explained, block.bad_rows)))
+        spoiled = [b for name in names if name in self._plan.derived for b in self._spoiled(name)]
+        return replace(block, bad_rows=[*spoiled, *map(self._explained, block.bad_rows)])
+
+    def _spoiled(self, name: str) -> list[BadRow]:
+        """Rows where a derived column has NaN or infinity that neither they nor its SQL hold."""
+        plan, column = self._plan, self._columns[name]
+        if not pa.types.is_floating((items := Nesting(column).items).type):
+            return []
+        is_odd = ~np.isfinite(columns.to_numpy(items))
+        if items.null_count:
+            is_odd &= columns.to_numpy(items.is_valid())
+        steps = [plan.derived[n] for n in plan.needed_for([name]) if n in plan.derived]
+        asked_for = re.compile(f"'[-+]?{expressions.NON_FINITE}'", re.I)
+        if not is_odd.any() or any(asked_for.search(step.sql) for step in steps):
+            return []
+        positions = np.flatnonzero(is_odd)
+        rows, owners = np.unique(Nesting(column).rows(positions), return_inverse=True)
+        for read in self.columns([r for s in steps for r in s.reads if r not in plan.derived]):
+            had_one = expressions.holds_non_finite(read.take(columns.from_numpy(rows)))
+            is_odd[positions[had_one[owners]]] = False
+        remedy = (
+            "Correct the value, or make it a gap, as a / nullif(b, 0) and "
+            "if(x > 0, ln(x), NULL) do, and give the field a `missing` value"
+        )
+        return bad_rows_in(
+            column, is_odd, name, lambda text: (f"the expression gives {text}", remedy)
+        )
 
     def _explained(self, bad_row: BadRow) -> BadRow:
         """Says so if a gap comes from a lookup that lacks the row's key."""

@@ -69,9 +69,12 @@ class RowResolver:
         lookup, names = self._lookups[number], [*reader.column_names(), *reader.added.names]
         for key in lookup.on:
             for where, known in (("it has", names), ("the rows have", self._names())):
-                if key not in known or key in self._sql:
+                if key not in known:
                     cause = f"{where} no column {key!r} to match on"
-                    remedy = suggest(key, [name for name in known if name not in self._sql])
+                    remedy = (
+                        f"{suggest(key, known)}. If the two sides name it differently, write the "
+                        "lookup's name in `on`, and give the rows that column with [derive]"
+                    )
                     raise UsageError(cause, place=f"lookup[{number + 1}].on", remedy=remedy)
         for column in (name for name in names if name not in lookup.on):
             spellings = [f"{lookup.name}.{column}"] if lookup.name else []
@@ -120,6 +123,9 @@ class RowResolver:
                 self._types[name] = self._add_input(name)
             elif name in self._looked_up:
                 number, column = self._looked_up[name][0]
+                for key in self._lookups[number].on:  # a derived key may lead back to this column
+                    if key in self._sql:
+                        self.type_of(key)
                 self._types[name] = _raw_type(self._lookup_readers[number], column)
             else:
                 self._types[name] = BUILT_IN[name]
@@ -146,7 +152,9 @@ class RowResolver:
         if len({read.lower() for read in together}) < len(together):
             cause = "SQL cannot tell apart two columns whose names differ only in case"
             raise UsageError(cause, remedy="Rename one")
-        return expressions.result_type(sql, no_rows)
+        if pa.types.is_null(type_ := expressions.result_type(sql, no_rows)):
+            raise UsageError("it gives NULL of no type", remedy="Cast it, as in NULL::INT")
+        return type_
 
     def _spelled(self, name: str) -> str:
         """As the rows spell it. SQL ignores case."""
@@ -159,6 +167,8 @@ class RowResolver:
         remedy = (
             f"{self.suggest(name)}. Text goes in 'single' quotes, and a name in \"double\" ones"
         )
+        if "->" in self._sql[self._deriving[-1]]:
+            remedy += ". A lambda is written as in lambda x: x + 1"
         raise UsageError(f"there is no column {name!r}", remedy=remedy)
 
     def plan(

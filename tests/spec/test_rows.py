@@ -381,3 +381,73 @@ def test_only_a_spec_with_expressions_imports_duckdb(log):
     log.set_spec(NAMED_TABLE + USERS + "[fields._row]")
     code = "import sys, tensorfmt; tensorfmt.build(sys.argv[1]); sys.exit('duckdb' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, log.spec], check=True)
+
+
+@pytest.mark.parametrize(
+    "sql", ["1 / x::DOUBLE", "ln(x::DOUBLE)", "[1, 0 / x::DOUBLE]", "by_x + 1"]
+)
+def test_an_expression_that_spoils_a_finite_value_makes_a_bad_row(project, sql):
+    project.write("log.csv", "x\n1\n0\nNaN\n-inf\n2\n")
+    project.build(f"""{NAMED_TABLE}
+        [derive]
+        by_x = "1 / x::DOUBLE"
+        y = "{sql}"
+        capped = "least(by_x, 9)"
+        meant = "if(x = '1', 'nan'::DOUBLE, 0)"
+        [errors]
+        max_rows = 1
+        [fields]
+        x = {{}}
+        y = {{}}
+        capped = {{}}
+        meant = {{}}
+    """)
+    assert project.samples()["x"] == ["1", "NaN", "-inf", "2"]
+    with pytest.raises(tensorfmt.Error, match="the expression gives"):
+        tensorfmt.open_transforms(project.out)([{"x": "0"}])
+    assert tensorfmt.open_transforms(project.out, ["capped"])([{"x": "0"}])["capped"] == [9]
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected", "bad"),
+    [
+        ("p <> 'n/a' AND p::INT > 3", [True, False, False, None], []),
+        ("p::INT > 3 OR p = 'n/a'", [True, True, False, None], []),
+        ("CASE WHEN p::INT > 3e0 AND p <> 'n/a' THEN 'it''s' END", ["it's", None, None, None], []),
+        ("p IS NULL OR (p <> 'n/a' AND p::INT > 3)", [True, False, False, True], []),
+        ("[v <> 'n/a' AND v::INT > 3 FOR v IN [p]][1]", [True, False, False, None], []),
+        ("p <> '1' AND p::INT > 3", [True, None, False, None], [1]),
+    ],
+)
+def test_an_operand_that_settles_and_or_covers_for_one_that_fails(sql, expected, bad):
+    read = {"p": pa.array(["5", "n/a", "1", None])}
+    (column,), bad_rows = expressions.evaluate({"y": sql}, read, 4, 1)
+    assert (column.to_pylist(), [bad_row.row for bad_row in bad_rows]) == (expected, bad)
+
+
+def test_a_lookup_matches_on_a_derived_key(log):
+    log.write("side/users.csv", "id,age\n2,30\n1,20\n")
+    spec = NAMED_TABLE + USERS.replace('"user"', '"id"')
+    fields = '\n[fields]\nage = { missing = "?" }'
+    with pytest.raises(tensorfmt.Error, match=r"give the rows that column with \[derive\]"):
+        log.build(spec + fields)
+    with pytest.raises(tensorfmt.Error, match="derived from itself"):
+        log.build(spec + '[derive]\nid = "age"' + fields)
+    log.write("log.csv", LOG + "nobody,1\n")  # the filter spares its key the cast
+    log.build(spec + '[derive]\nid = "user::INT"\n[rows]\nwhere = "score <> \'1\'"' + fields)
+    assert log.samples() == {"age": ["20", "?", "20"]}
+    assert tensorfmt.open_transforms(log.out).arrow([{"user": 2}])["age"].to_pylist() == ["30"]
+
+
+def test_serving_refuses_a_float_whose_spelling_counts(log):
+    derive = '[derive]\ntag = "score || \'!\'"\nhalf = "score::DOUBLE / 2"\n'
+    log.build(f"{NAMED_TABLE}{derive}[fields]\ntag = {{}}\nhalf = {{}}")
+    assert tensorfmt.open_transforms(log.out, ["half"])([{"score": 4.0}])["half"] == [2]
+    for score in (4.0, True):
+        with pytest.raises(tensorfmt.Error, match="Give it as text"):
+            tensorfmt.open_transforms(log.out)([{"score": score}])
+
+
+def test_a_bare_null_is_a_spec_error(log):
+    with pytest.raises(tensorfmt.Error, match="NULL::INT"):
+        log.build(NAMED_TABLE + '[derive]\ny = "NULL"\n[fields]\ny = { missing = 0 }')

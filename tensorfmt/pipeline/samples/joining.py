@@ -33,11 +33,12 @@ class JoinedRows:
         self._plan, self.sources, rows = plan, sources, len(sources[0])
         self._table = RowTable(plan, lookups, rows, self._column, most_explained)
         self.counts = Counter({LOOKED_UP: rows} if lookups else {})
+        is_kept = self._is_kept() if row_plan.WHERE in plan.derived else None
         for number in lookups:
             self.counts[entry_name(number)] = int(
                 np.count_nonzero(self._table.matches(number) >= 0)
             )
-        if row_plan.WHERE in plan.derived and not (is_kept := self._is_kept()).all():
+        if is_kept is not None and not is_kept.all():
             self.sources = [source.filter(is_kept) for source in sources]
             self._table.keep(np.flatnonzero(is_kept))
             self.counts[FILTERED] = rows - len(self.sources[0])

@@ -99,7 +99,8 @@ def match_rates(recipe: Recipe, counts: Mapping[str, int]) -> list[dict[str, Any
                 f"none of the {rows:,} rows has one of its keys",
                 path=recipe.lookups[number].files[0].file.url,
                 place=f"lookup[{number + 1}]",
-                remedy=f"Check that {' and '.join(lookup.on)} is spelled alike on both sides",
+                remedy=f"Check that {' and '.join(lookup.on)} is spelled alike on both sides. "
+                "To match 7 with 7.0, add a field that reads the key with a number's `dtype`",
             )
         name = lookup.name or ", ".join(lookup.paths)
         rates.append({"name": name, "rows": rows, "matched": counts.get(entry_name(number), 0)})
