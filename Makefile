@@ -12,7 +12,7 @@ test: .venv/has-test
 	$(BIN)/pytest -n 2 --dist worksteal
 
 test-slow: .venv/has-slow
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n 2 --dist worksteal
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""RecordIO samples, Arrow, Parquet, npy and Paddle tensors, beside their own libraries."""
+"""Samples, Arrow, Parquet, npy and Paddle tensors, beside the libraries that define them."""
 
 import os
 from collections import deque
@@ -17,6 +17,7 @@ from benchmarks.harness import Result, compare
 from tensorfmt import columns, storage
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import BLOCK_BYTES, Pick, Rows, Target
+from tensorfmt.formats.samples import SampleCodec
 
 FILE_BYTES = 64 << 20
 WRAPPED = 0.83  # where the peer does the work, we may add a fifth
@@ -36,8 +37,40 @@ def _floats(size: int, width: int) -> np.ndarray:
     return RNG.standard_normal((size // (4 * width), width), np.float32)
 
 
+def _lists(size: int) -> pa.Array:
+    offsets = np.append(0, RNG.integers(0, 40, size // 160).cumsum())
+    return columns.nest(offsets, columns.from_numpy(RNG.integers(0, 1 << 40, offsets[-1])))
+
+
 def _drain(items: Any) -> None:
     deque(items, 0)
+
+
+def _codec() -> Iterator[Result]:
+    size, counts = BLOCK_BYTES, _floats(BLOCK_BYTES // 3, 13)
+    shapes = {
+        "128 float32": _labelled(x=_floats(size, 128)),
+        "784 uint8": _labelled(x=RNG.integers(0, 256, (size // 784, 784), np.uint8)),
+        "13 float32 + 26 int32": _labelled(x=counts, ids=np.ones((len(counts), 26), np.int32)),
+        "3 float32": _labelled(x=_floats(size, 3)),
+        "150,528 uint8": _labelled(x=RNG.integers(0, 256, (14, 150_528), np.uint8)),
+        "lists of int64": _labelled(x=_lists(size)),
+    }
+    for name, batch in shapes.items():
+        yield from _codec_of(name, batch)
+
+
+def _codec_of(name: str, batch: pa.RecordBatch) -> Iterator[Result]:
+    def often(step: Callable[[], object]) -> Callable[[], None]:
+        return lambda: _drain(step() for _ in range(100))
+
+    codec = SampleCodec(batch.schema)
+    records, order = codec.encode(batch), RNG.permutation(len(batch))
+    spare = np.empty_like(records.data)
+    peer = {"a copy of the bytes": often(lambda: np.copyto(spare, records.data))}
+    yield compare(f"encode samples, {name}", often(lambda: codec.encode(batch)), peer)
+    yield compare(f"decode samples, {name}", often(lambda: codec.decode(records)), peer)
+    yield compare(f"gather samples, {name}", often(lambda: codec.decode(records, rows=order)), peer)
 
 
 def _write(name: str, path: Path, batch: pa.RecordBatch) -> None:
@@ -115,9 +148,9 @@ def _files(folder: Path, shape: str, batch: pa.RecordBatch) -> Iterator[Result]:
 def _tensors(folder: Path, x: np.ndarray) -> Iterator[Result]:
     batch, shape = columns.batch_of({"x": columns.from_numpy(x)}), "128 float32"
     yield from _both_ways(folder, "npy", shape, batch, "NumPy", lambda f: np.save(f, x), np.load)
-    for name in ("paddle-tensor", "recordio"):
+    for name, target in (("paddle-tensor", WRAPPED), ("recordio", None)):
         plain = "plain bytes", x.tofile, np.fromfile
-        yield from _both_ways(folder, name, shape, batch, *plain, None)
+        yield from _both_ways(folder, name, shape, batch, *plain, target)
 
 
 def _sources(folder: Path, x: np.ndarray) -> Iterator[Result]:
@@ -130,6 +163,7 @@ def _sources(folder: Path, x: np.ndarray) -> Iterator[Result]:
     pq.write_table(table, folder / "plain.parquet", use_dictionary=False)
     pq.write_table(pa.table(tensors), folder / "tensor.parquet")
     np.save(folder / "c.npy", x)
+    np.save(folder / "fortran.npy", np.asfortranarray(x))
     label = Pick("y", ("y",), "int32")
     wide, whole = [Pick("x", (range(128),), "float32"), label], [Pick("x", (0,), "float32")]
     peers = {"tensorfmt on CSV": lambda: _read("csv", folder / "a.csv", wide, header=True)}
@@ -138,12 +172,15 @@ def _sources(folder: Path, x: np.ndarray) -> Iterator[Result]:
         ("Parquet source, 129 plain columns", "parquet", "plain.parquet", wide),
         ("Parquet source, a tensor column", "parquet", "tensor.parquet", [*whole, label]),
         ("npy source", "npy", "c.npy", whole),
+        ("npy source, Fortran order", "npy", "fortran.npy", whole),
     ):
         yield compare(work, partial(_read, name, folder / file, picks), peers, 1)
 
 
 def run(folder: Path) -> Iterator[Result]:
     x = _floats(FILE_BYTES, 128)
+    yield from _codec()
     yield from _files(folder, "128 float32", _labelled(x=x))
+    yield from _files(folder, "lists of int64", _labelled(x=_lists(FILE_BYTES)))
     yield from _tensors(folder, x)
     yield from _sources(folder, x)

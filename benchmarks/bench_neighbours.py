@@ -2,7 +2,7 @@
 
 The peers write from Python lists that are made outside the timing. The PyPI package `tfrecord`
 verifies no checksum when it reads; tensorfmt verifies both. A "read" has its types stated, and a
-"scan and read" finds them in a first pass.
+"scan and read" passes over the file twice.
 """
 
 import os
@@ -59,6 +59,7 @@ def blobs(rows: int, size: int) -> pa.Array:
 
 def examples() -> Iterator[tuple[str, dict[str, pa.Array], float | None]]:
     yield "16 floats", {"x": floats(20_000, 16), "y": integers(10, 20_000)}, 5
+    yield "784 floats", {"x": floats(4000, 784), "y": integers(10, 4000)}, 5
     yield "784 pixels", {"x": integers(256, 4000, 784), "y": integers(10, 4000)}, 5
     clicks = {f"n{i}": floats(2000) for i in range(13)} | {
         f"c{i}": blobs(2000, 8) for i in range(26)
@@ -103,6 +104,8 @@ def tfrecord(folder: Path) -> Iterator[Result]:
         peers = {peer: partial(read_examples, path)}
         ours = partial(read, "tfrecord", path, features=features)
         yield compare(f"TFRecord read, {shape}", ours, peers, target)
+        ours = partial(read, "tfrecord", path)
+        yield compare(f"TFRecord scan and read, {shape}", ours, peers, None, scans.cache_clear)
 
 
 def write_frames(path: Path, records: Iterable[bytes]) -> list[int]:
@@ -138,7 +141,7 @@ def read_dense(path: Path) -> None:
 
 def sagemaker(folder: Path) -> Iterator[Result]:
     path, peer = folder / "a.pbr", "a protobuf loop"
-    for rows, width in ((30_000, 16), (4000, 784)):
+    for rows, width in ((30_000, 16), (10_000, 128), (4000, 784)):
         batch = columns.batch_of({"features": floats(rows, width), "label": floats(rows)})
         lists = batch.to_pydict().values()
         ours, clear = (
@@ -147,8 +150,8 @@ def sagemaker(folder: Path) -> Iterator[Result]:
         )
         peers = {peer: lambda lists=lists: write_frames(path, dense_records(*lists))}
         yield compare(f"SageMaker write, {width} floats", ours, peers, 5, clear)
-    ours, work = partial(read, "sagemaker", path), f"SageMaker scan and read, {width} floats"
-    yield compare(work, ours, {peer: partial(read_dense, path)}, None, scans.cache_clear)
+        ours, work = partial(read, "sagemaker", path), f"SageMaker scan and read, {width} floats"
+        yield compare(work, ours, {peer: partial(read_dense, path)}, None, scans.cache_clear)
 
 
 def write_images(path: Path, labels: list[float], payloads: list[bytes]) -> None:
@@ -165,15 +168,15 @@ def read_images(path: Path) -> None:
 
 def mxnet(folder: Path) -> Iterator[Result]:
     path, peer = folder / "a.rec", "a struct loop"
-    rows, size = 5000, 6000
-    batch = columns.batch_of({"label": floats(rows), "payload": blobs(rows, size)})
-    peers = {peer: partial(write_images, path, *batch.to_pydict().values())}
-    ours, clear = partial(write, "mxnet", path, batch), partial(path.unlink, missing_ok=True)
-    yield compare("MXNet write, 6 kB payloads", ours, peers, None, clear)
-    write("mxnet", path, batch)
-    peers = {peer: partial(read_images, path)}
-    ours = partial(read, "mxnet", path, labels=0, layout="plain")
-    yield compare("MXNet read and index check, 6 kB payloads", ours, peers)
+    for rows, size in ((100_000, 100), (5000, 6000)):
+        batch = columns.batch_of({"label": floats(rows), "payload": blobs(rows, size)})
+        peers = {peer: partial(write_images, path, *batch.to_pydict().values())}
+        ours, clear = partial(write, "mxnet", path, batch), partial(path.unlink, missing_ok=True)
+        yield compare(f"MXNet write, {size} bytes", ours, peers, None, clear)
+        write("mxnet", path, batch)
+        peers = {peer: partial(read_images, path)}
+        ours = partial(read, "mxnet", path, labels=0, layout="plain")
+        yield compare(f"MXNet read and index check, {size} bytes", ours, peers)
 
 
 def run(folder: Path) -> Iterator[Result]:
