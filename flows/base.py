@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 import httpx
 from prefect import Flow
 from prefect.context import FlowRunContext
-from prefect.exceptions import ObjectNotFound
+from prefect.exceptions import CancelledRun, ObjectNotFound
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
@@ -44,10 +44,28 @@ class DataFlow(Flow[P, R]):
         return changed  # type: ignore[no-any-return]
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        if "spec" in parameters:
+            parameters = parameters | {"spec": without_data(parameters["spec"])}
         refuse_credentials(parameters)
         with suppress(TypeError, ValueError):  # Prefect's own way imports FastAPI, which is slow
             return dict(json.loads(json.dumps(parameters, allow_nan=False)))
         return super().serialize_parameters(parameters)
+
+
+def without_data(spec: Any) -> Any:
+    """A spec with a stand-in for each table in memory, which is neither read nor stored."""
+    if not isinstance(spec, Mapping):
+        return spec
+
+    def stand_in(table: Any) -> Any:
+        if isinstance(table, list | tuple):
+            return list(map(stand_in, table))
+        if not isinstance(table, Mapping) or "data" not in table:
+            return table
+        others = {key: value for key, value in table.items() if key != "data"}
+        return others | {"paths": "<data>", "format": "arrow"}
+
+    return {**spec, **{key: stand_in(spec[key]) for key in ("source", "lookup") if key in spec}}
 
 
 def refuse_credentials(parameters: Mapping[str, Any]) -> None:
@@ -97,7 +115,7 @@ def _watching_for_cancel() -> Iterator[None]:
 def _cancellable(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def run(*args: P.args, **options: P.kwargs) -> Any:
-        with suppress(_CancelAsked), _watching_for_cancel():
+        with suppress(_CancelAsked, CancelledRun), _watching_for_cancel():  # or a subflow was
             return function(*args, **options)
         return Cancelled(message="Cancelled. Finished work is kept for the next run.")
 

@@ -16,7 +16,7 @@ from tensorfmt import storage
 from tensorfmt.errors import CheckError
 from tensorfmt.flows.alerts import announce
 from tensorfmt.flows.artifacts import show_summary, show_table
-from tensorfmt.flows.base import data_flow, scheduled_time, short_name
+from tensorfmt.flows.base import data_flow, scheduled_time, short_name, without_data
 from tensorfmt.flows.runner import PrefectRunner
 from tensorfmt.pipeline.backfill import days_from, naming_day
 from tensorfmt.pipeline.options import BuildOptions, load_for
@@ -53,7 +53,7 @@ def _prepare(ahead: Prepared) -> Draft | Summary:
 
 def _build_name(given: dict[str, Any]) -> str:
     now, ahead = scheduled_time(given["timezone"]), prepared.get()
-    place = given["spec"], given["output"], given["variables"]
+    place = without_data(given["spec"]), given["output"], given["variables"]
     loaded = ahead.loaded if ahead else load_spec(*place, now)
     day = (given["variables"] or {}).get("date", now.date())
     return f"{short_name(loaded.output)} {day}"
@@ -131,7 +131,7 @@ def _drift_row(drift: FieldDrift) -> dict[str, str]:
 
 def _backfill_name(given: dict[str, Any]) -> str:
     variables = {**(given["variables"] or {}), "date": str(given["start"])}
-    output = load_spec(given["spec"], given["output"], variables).output
+    output = load_spec(without_data(given["spec"]), given["output"], variables).output
     return f"{short_name(output)} {given['start']} to {given['end']}"
 
 

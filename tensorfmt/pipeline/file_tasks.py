@@ -13,6 +13,7 @@ from tensorfmt import storage
 from tensorfmt.digests import key_of
 from tensorfmt.errors import DataError, Error, UsageError
 from tensorfmt.formats import registry
+from tensorfmt.formats.conversion.sharding import existing_parts
 from tensorfmt.formats.convert import convert
 from tensorfmt.formats.sourcing.sources import Cast
 from tensorfmt.versions.layout import Layout
@@ -39,11 +40,16 @@ Source: TypeAlias = storage.Location | Files | Sequence[storage.Location | Files
 class Target(NamedTuple):
     url: str
     overwrite: bool  # whether to replace files that no task wrote
-    run: str | None  # within one run, a target takes only one source
+    run: str | None  # within one run, a target takes only one task's work
 
 
 def parts_of(source: Source) -> list[str | Files]:
-    parts = [source] if isinstance(source, str | os.PathLike | Files) else source
+    parts: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    for part in parts:
+        if not isinstance(part, str | os.PathLike | Files):
+            cause = f"a task's source is a path or another task's result, not {type(part).__name__}"
+            remedy = "Give several as a list, and write data to a file with `tensorfmt.convert`"
+            raise UsageError(cause, remedy=remedy)
     return [part if isinstance(part, Files) else os.fspath(part) for part in parts]
 
 
@@ -53,7 +59,7 @@ def location_of(part: str | Files) -> str:
 
 def label_of(source: Source) -> str:
     """A few words for a run's name. A source that is wrong has none: its task will say why."""
-    with suppress(Error, TypeError, IndexError):
+    with suppress(Error, IndexError):
         parts = parts_of(source)
         more = f" and {len(parts) - 1:,} more" if parts[1:] else ""
         return "/".join(location_of(parts[0]).split("/")[-2:]) + more
@@ -83,7 +89,7 @@ def require_all_rows(parts: Sequence[str | Files], rows: int) -> None:
 def write(
     source: Source, target: Target, stores: Mapping[str, Any] | None, **options: Any
 ) -> Files:
-    """``convert`` with these options, replacing whatever an earlier task wrote to the target."""
+    """``convert`` with these options, replacing the files that an earlier task left there."""
     parts = parts_of(source)
     urls = [url for part in parts for url in (part.files if isinstance(part, Files) else [part])]
     formats = {part.format if isinstance(part, Files) else None for part in parts}
@@ -92,8 +98,8 @@ def write(
     name = options["target_format"] or registry.name_for(target.url, "target_format")
     sharded = options.get("shard_rows") or options.get("shard_size")
     folder = target.url if sharded else storage.parent(target.url)
-    sources = [location_of(part) for part in parts]
-    with storage.using(stores), _claimed(target, folder, name, sources) as replace:
+    work = key_of([location_of(part) for part in parts], repr(options))
+    with storage.using(stores), _claimed(target, folder, name, work) as replace:
         done = convert(urls, target.url, overwrite=replace, **options)
     require_all_rows(parts, done.rows)
     for note in done.notes:
@@ -103,30 +109,49 @@ def write(
     return Files(target.url, files, done.rows, name)
 
 
-@contextmanager
-def _claimed(target: Target, folder: str, format_: str, sources: list[str]) -> Iterator[bool]:
-    """Notes in ``folder/.work`` that the target is a task's, and says if it may be replaced.
+def _fingerprints(url: str, folder: str, format_: str) -> set[str]:
+    """Of what a write to ``url`` could replace: that file, or this format's parts in the folder."""
+    if url != folder:
+        return {storage.stat(url).fingerprint} if storage.exists(url) else set()
+    suffixes, packing = registry.load(format_).suffixes or ("",), storage.compression_suffix(url)
+    parts = (part for suffix in suffixes for part in existing_parts(url, suffix + packing))
+    return {part.fingerprint for part in parts}
 
-    The note comes first, so that a task that was killed after writing can be repeated.
+
+@contextmanager
+def _claimed(target: Target, folder: str, format_: str, work: str) -> Iterator[bool]:
+    """Says if what is at the target may be replaced, and notes in ``folder/.work`` what is left.
+
+    While a task writes, its note lists no files, so a task that was killed can be repeated.
     """
     name = key_of(target.url.removeprefix(folder), format_)
-    note = Layout(folder).work("tasks", f"{name}.json")
-    claim = {"run": target.run, "sources": key_of(sources)}
-    earlier: bytes | None = None
+    note, claim = Layout(folder).work("tasks", f"{name}.json"), {"run": target.run, "work": work}
+    present, foreign = _fingerprints(target.url, folder, format_), set[str]()
 
-    def take(found: bytes | None) -> bytes:
-        nonlocal earlier
-        earlier, last = found, json.loads(found or "{}")
-        if target.run and last.get("run") == target.run and last != claim and not target.overwrite:
-            cause = "another task of this run writes other sources here"
+    def take(found: bytes | None) -> bytes | None:
+        nonlocal foreign
+        last = json.loads(found) if found else {"files": []}
+        is_rival = target.run and last.get("run") == target.run and last["work"] != work
+        if is_rival and not target.overwrite:
+            cause = "another task of this run writes here, from other sources or with other options"
             remedy = "Give each its own target, or one task all the sources as a list"
             raise UsageError(cause, path=target.url, remedy=remedy)
-        return json.dumps(claim).encode()
+        foreign = present - set(last.get("files", present))
+        return None if foreign and not target.overwrite else json.dumps(claim).encode()
 
-    storage.update(note, take, f"{note}.lock")
+    def release(holder: Mapping[str, Any]) -> None:
+        files = sorted(_fingerprints(target.url, folder, format_) - foreign)
+        storage.update(note, lambda _: json.dumps({**holder, "files": files}).encode(), lock)
+
+    storage.update(note, take, lock := f"{note}.lock")
+    if foreign and not target.overwrite:
+        yield False
+        return
     try:
-        yield target.overwrite or earlier is not None
-    except (UsageError, DataError):
-        if earlier is None:  # nothing was written, so what is there is still someone else's
-            storage.remove(note)
+        yield True
+    except Exception:
+        with suppress(Error):  # the first failure says more
+            release({})
         raise
+    foreign = set()  # replaced, perhaps by the same bytes
+    release(claim)

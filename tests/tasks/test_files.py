@@ -1,5 +1,6 @@
 """The public tasks, in flows as users write them."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,43 @@ def test_a_file_that_no_task_wrote_needs_overwrite(tmp_path):
     assert target.read_text() == "mine"
     tasks.convert_file(source, target, source_format="rml-csv", overwrite=True)
     assert np.load(target).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("shard_rows", [None, 2])
+@pytest.mark.parametrize("before", ["a.npy", "missing.npy"])
+def test_an_earlier_task_gives_no_right_to_someone_elses_file(
+    tmp_path, anywhere, before, shard_rows
+):
+    np.save(tmp_path / "a.npy", np.arange(3))
+    target = file_tasks.Target(f"{anywhere}/out.npy", False, None)
+    options = {"source_format": None, "target_format": "npy", "shard_rows": shard_rows}
+    with suppress(tensorfmt.StorageError):
+        file_tasks.write(tmp_path / before, target, None, **options)
+    theirs = target.url + "/part-00000.npy" * bool(shard_rows)
+    tensorfmt.convert({"x": np.arange(7)}, theirs, overwrite=True)
+    for source in ("missing.npy", "a.npy", "a.npy"):
+        with pytest.raises(tensorfmt.Error, match=r"overwrite|no file matches"):
+            file_tasks.write(tmp_path / source, target, None, **options)
+    assert column(theirs, 0) == list(range(7))
+    for overwrite in (True, False):
+        file_tasks.write(tmp_path / "a.npy", target._replace(overwrite=overwrite), None, **options)
+    assert column(target.url, 0) == [0, 1, 2]
+
+
+def test_other_options_in_one_run_need_another_target(tmp_path):
+    source = table(tmp_path / "a.csv", 3)
+    target = file_tasks.Target(str(tmp_path / "a.arrow"), False, "run")
+    options = {"source_format": "csv", "target_format": None, "read": {"header": True}}
+    with pytest.raises(tensorfmt.DataError, match="'z'"):
+        file_tasks.write(source, target, None, columns=["z"], **options)
+    file_tasks.write(source, target, None, columns=["x"], **options)
+    with pytest.raises(tensorfmt.UsageError, match="another task of this run"):
+        file_tasks.write(source, target, None, columns=["y"], **options)
+
+
+def test_a_tables_names_are_not_taken_for_paths(tmp_path):
+    with pytest.raises(tensorfmt.UsageError, match="not dict"):
+        tasks.stage_arrow({"a.csv": [1]}, tmp_path)
 
 
 def test_a_task_whose_write_succeeded_unheard_is_retried(tmp_path, monkeypatch):
