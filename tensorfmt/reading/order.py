@@ -20,6 +20,7 @@ from tensorfmt.columns import Array
 from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.reading.chunks import END, OFFSET, ROWS, Chunks
 from tensorfmt.reading.dealing import WaitingRecords
+from tensorfmt.reading.shuffling import shuffled
 from tensorfmt.recordio.records import Records
 
 T = TypeVar("T")
@@ -38,15 +39,13 @@ class Order:
         self, chunks: Chunks, chunk_bytes: int, window: int, seed: int | None, epoch: int
     ) -> None:
         self._chunks, self._seed, self._epoch = chunks, seed, epoch
-        # Unlike Generator's, RandomState's results never change between NumPy releases.
-        self._generator = np.random.RandomState(0)
         table = chunks.table()
         chunk_bytes = max(chunk_bytes, int((table[:, END] - table[:, OFFSET]).mean()))
         group_bytes = window // _GROUPS_IN_A_WINDOW
         if seed is None:
             group_bytes = min(window, _LARGEST_UNSHUFFLED_GROUP)
         else:
-            table = table[self._random(_CHUNK_ORDER).permutation(len(table))]
+            table = table[shuffled(np.arange(len(table)), self._seed_of(_CHUNK_ORDER))]
         in_a_group = max(group_bytes // chunk_bytes, 1)
         self._count = -(-len(table) // in_a_group)
         self._table, self._group_bytes = table, in_a_group * chunk_bytes
@@ -56,16 +55,15 @@ class Order:
         self._reach = 0 if seed is None else _REACH * group_bytes // max(group_bytes, chunk_bytes)
         self._is_uniform = self._count <= self._reach + 1  # all of it fits in memory
         self._shares = self._count if self._is_uniform else 2 * self._reach + 1
-        self._remainders = self._random(_REMAINDERS).randint(self._shares, size=self._count)
+        words = self._seed_of(_REMAINDERS).generate_state(self._count)
+        self._remainders = words.astype(np.int64) % self._shares
         groups, block_rows = np.arange(self._count), np.zeros(self._count, np.int64)
         for share in range(self._shares):
             np.add.at(block_rows, *self._share(groups, np.full(self._count, share)))
         self._firsts = starts_of(block_rows)
 
-    def _random(self, purpose: int, number: int = 0) -> np.random.RandomState:
-        words = np.random.SeedSequence([self._seed or 0, self._epoch, purpose, number])
-        self._generator.seed(words.generate_state(4))  # much quicker than making a new one
-        return self._generator
+    def _seed_of(self, purpose: int, number: int = 0) -> np.random.SeedSequence:
+        return np.random.SeedSequence([self._seed or 0, self._epoch, purpose, number])
 
     def _share(self, group: Array | int, share: Array) -> tuple[Array, Array]:
         """The block that gets one of a group's equal shares, and the rows in that share."""
@@ -106,17 +104,17 @@ class Order:
                 for group in range(dealt, dealt := min(block + self._reach + 1, groups.stop)):
                     waiting.add(chunks_of(group), *self._piles(group))
                 records = waiting.take(block, end - first)
-            shuffle = self._random(_BLOCK_ORDER, block).permutation
-            rows = np.arange(end - first) if self._seed is None else shuffle(end - first)
+            rows = np.arange(end - first)
+            if self._seed is not None:
+                rows = shuffled(rows, self._seed_of(_BLOCK_ORDER, block))
             if len(rows):
                 yield records, rows[max(wanted.start - first, 0) : wanted.stop - first]
 
     def _piles(self, group: int) -> tuple[Array, int]:
         """The block of each of a group's rows, counted from the first block; and that block."""
         blocks, counts = self._share(group, np.arange(self._shares))
-        piles = np.repeat((blocks - blocks.min()).astype(np.uint8), counts)
-        self._random(_DEALING, group).shuffle(piles)
-        return piles, int(blocks.min())
+        piles = np.repeat(blocks - blocks.min(), counts)
+        return shuffled(piles, self._seed_of(_DEALING, group)), int(blocks.min())
 
 
 def _in_background(items: Generator[T, None, None], stop: threading.Event) -> Iterator[T]:

@@ -1,5 +1,6 @@
 """How well a seed mixes, and what states it accepts."""
 
+from collections import Counter
 from random import Random
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import tensorfmt
 from tensorfmt.reading.dealing import WaitingRecords
+from tensorfmt.reading.shuffling import shuffled
 from tensorfmt.recordio import Records
 from tests.projects import Project
 
@@ -48,7 +50,7 @@ def test_ranks_read_stretches_of_one_order(data, window):
 
 def test_a_seed_keeps_its_order(data):
     """Saved states rely on it. If it must change, raise ``epoch._SHUFFLE``."""
-    assert order(data, seed=1, window=16 * CHUNK)[::4000].tolist() == [6121, 6360, 15989, 5372]
+    assert order(data, seed=1, window=16 * CHUNK)[::4000].tolist() == [7541, 10614, 14125, 2045]
 
 
 def test_a_state_of_the_first_shuffle_is_refused_and_an_unshuffled_one_resumes(data):
@@ -66,9 +68,16 @@ def test_records_of_any_size_come_back_in_their_blocks():
     for block in range(30):
         sizes = random.choices([0, 1, 8188, 8189, 20_000], k=random.randint(1, 12))
         items = [random.randbytes(size) for size in sizes]
-        piles = np.array(random.choices(range(5), k=len(items)), np.uint8)
+        piles = np.array(random.choices(range(5), k=len(items)))
         waiting.add([Records.of(items[:3]), Records.of(items[3:])], piles, block)
         for item, pile in zip(items, piles.tolist(), strict=True):
             expected.setdefault(block + pile, []).append(item)
         wanted = expected.get(block, []) if block >= 2 else []
         assert waiting.take(block, len(wanted)).to_list() == wanted
+
+
+def test_every_order_is_equally_likely():
+    seeds = map(np.random.SeedSequence, range(6000))
+    counts = Counter(tuple(shuffled(np.arange(3), seed)) for seed in seeds)
+    assert len(counts) == 6
+    assert all(900 < count < 1100 for count in counts.values())
