@@ -155,7 +155,9 @@ for [batch] in batches.load(1), *loaders:
 
 
 def last_line(*command):
-    done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, *command], capture_output=True, text=True, cwd=Path(command[-1]).parent
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()[-1]
 

@@ -94,7 +94,7 @@ class Chosen:
         whole = Pick("", (), verbatim=True, as_stored=self._choice.keeps_types)
         self._picks = []
         for number, name in enumerate(chosen):
-            position = positions(Pick("the choice", (name,)), names, url)[0].start
+            position = positions(Pick("columns", (name,)), names, url)[0].start
             self._originals.append(field := fields[position])
             dtype, shape = (None, None) if field.name in as_text else self._choice.cast_of(field)
             is_gappy = gaps and dtype not in (None, "string") and field.type in cells
