@@ -1,4 +1,4 @@
-"""A build from S3 to S3, beside doing the same by hand."""
+"""A build from S3 to S3, beside doing the same by hand, each less its time on 1 MB."""
 
 import os
 import shutil

@@ -1,5 +1,6 @@
 """``tensorfmt.convert`` from Arrow to every format and back, beside copying the larger file.
 
+A file is 32 MB as Arrow, and the copy is synced.
 The rows are those of the formats' contract test: mostly 3 floats, or short lists and strings.
 """
 

@@ -1,4 +1,8 @@
-"""Memory, shuffling, and inputs that are one huge file or very many tiny files."""
+"""Memory, shuffling, and inputs that are one huge file or very many tiny files.
+
+A Prefect server is running, and times are less the same command on 1 MB. Memory is that of the
+building process with two workers.
+"""
 
 import os
 import shutil

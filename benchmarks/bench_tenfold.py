@@ -1,7 +1,8 @@
 """Builds in which one size is ten times what users bring, beside ten builds of the usual size.
 
-Times are of ``build_dataset`` with a Prefect server running, less its time at a size of 2. Peak
-memory is that of the command, which runs under caps of 4 GB and 2 minutes.
+Times are of ``build_dataset`` with a Prefect server running, less its time at a size of 2. A
+ratio of 1 is linear growth. Peak memory is that of the command, which runs under caps of 4 GB and
+2 minutes.
 """
 
 import os
