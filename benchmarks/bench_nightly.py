@@ -79,7 +79,7 @@ def local(folder: Path, inputs: Path) -> Iterator[Result | Figure]:
 def downloads(folder: Path, inputs: Path) -> Figure:
     with minio(folder) as s3:
         s3.put(f"{inputs}/logs", f"{BUCKET}/logs", recursive=True)
-        s3.put(inputs / write_spec(inputs, 14), f"{BUCKET}/dataset.toml")
+        s3.pipe(f"{BUCKET}/dataset.toml", (inputs / write_spec(inputs, 14)).read_bytes())
         counts = []
         for date in (14, 15):
             with relay() as traffic:

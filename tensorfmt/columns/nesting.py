@@ -10,6 +10,14 @@ from tensorfmt.columns import Array, Shape
 from tensorfmt.errors import DataError
 
 
+def gaps_as_empty(text: pa.Array) -> pa.Array:
+    """Like ``fill_null("")``, which would import pandas."""
+    if not text.null_count:
+        return text
+    buffers = [None, pa.py_buffer(bytes(16)), pa.py_buffer(b"")]
+    return text.fill_null(pa.Array.from_buffers(text.type, 1, buffers)[0])
+
+
 def with_nulls(column: pa.Array, null: Array) -> pa.Array:
     """The column with the marked rows null."""
     return column.take(pa.array(np.arange(len(column)), mask=null)) if null.any() else column

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tensorfmt import columns
 from tensorfmt.columns import Array, no_rows
 from tensorfmt.columns.bad_rows import BadRow
-from tensorfmt.columns.nesting import Nesting, nulls_of, with_nulls
+from tensorfmt.columns.nesting import Nesting, gaps_as_empty, nulls_of, with_nulls
 from tensorfmt.errors import DataError, UsageError, excerpt, suggest
 from tensorfmt.formats.arrow.normalizing import (
     INCOMPLETE,
@@ -151,7 +151,7 @@ class Picker:
             joined = columns.from_numpy(_transposed(stacked.reshape(len(parts), rows, *layout[1])))
         elif columns.is_text(type_):
             order = np.arange(rows * len(parts)).reshape(len(parts), rows).T.ravel()
-            cells = pa.concat_arrays(parts).fill_null("").take(order)
+            cells = gaps_as_empty(pa.concat_arrays(parts)).take(columns.from_numpy(order))
             joined = pa.FixedSizeListArray.from_arrays(cells, len(parts))
         else:
             cause = f"{pick.name!r} cannot join columns of {type_} into a tensor"

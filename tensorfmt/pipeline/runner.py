@@ -85,11 +85,13 @@ class Runner:
     ) -> list[R]:
         """``stage(context, item)`` for each item, with its result passed through ``then``.
 
-        A free worker never waits for a slow one. Of several errors, the earliest item's is raised.
+        A free worker never waits for a slow one, and items with more ``effort`` start first, so
+        that no large one runs alone at the end. Of several errors, the earliest item's is raised.
         """
         stages: list[Callable[[C, Any], Any]] = [stage, *then]
         values: list[Any] = list(items)
-        ready = deque((position, 0) for position in range(len(items)))
+        order = sorted(range(len(items)), key=lambda n: -getattr(items[n], "effort", 0))
+        ready = deque((position, 0) for position in order)
         ended = SimpleQueue[tuple[int, int, Pending]]()
         errors: dict[int, Exception] = {}
         latest: list[Pending | None] = [None] * len(items)

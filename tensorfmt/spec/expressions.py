@@ -180,9 +180,9 @@ def _query(expressions: Sequence[str], batch: pa.RecordBatch) -> list[pa.Array]:
     select = ", ".join(f'(\n{sql}\n) AS "result {n}"' for n, sql in enumerate(expressions))
     rows = _connection().from_arrow(batch.__arrow_c_stream__())
     results = rows.project(select).to_arrow_table(max(len(batch), 1)).columns
-    return [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in results
-    ]
+    # Combining no chunks would make Arrow import pandas.
+    chunks = [column.chunks or [pa.nulls(0, column.type)] for column in results]
+    return [each[0] if len(each) == 1 else pa.concat_arrays(each) for each in chunks]
 
 
 def _batch(read: Mapping[str, pa.Array], rows: int) -> pa.RecordBatch:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorfmt import columns
+from tensorfmt.columns.nesting import gaps_as_empty
 from tensorfmt.formats.text.numbers import parse_strings
 from tensorfmt.kernels.stretches import starts_of
 
@@ -37,7 +38,7 @@ def key_text(parts: Sequence[pa.Array], as_numbers: Sequence[bool]) -> pa.Array:
     texts = []
     for part, as_number in zip(parts, as_numbers, strict=True):
         text = part if columns.is_text(part.type) else part.cast(pa.string())
-        text = text.fill_null(text_array([""], text.type)[0]) if text.null_count else text
+        text = gaps_as_empty(text)
         if (as_number or is_number(part.type)) and not pa.types.is_integer(part.type):
             text = _spell_numbers(text)
         texts.append(text.view(pa.binary()))

@@ -52,6 +52,7 @@ class LookupTable:
         self.plan, self.rows = plan, rows
         self._keys = key_text([rows[name] for name in plan.on], plan.as_numbers)
         self._index = TokenTable(self._keys)
+        self._columns = {name: _compact(rows[own]) for name, own in plan.columns.items()}
 
     def first_repeat(self) -> tuple[int, int] | None:
         """The first row whose key an earlier row has, and that earlier row."""
@@ -74,4 +75,13 @@ class LookupTable:
         """The row's column ``name``, with a gap where there is no match."""
         buffers = [np.packbits(matches >= 0, bitorder="little"), matches]
         indices = pa.Array.from_buffers(pa.int32(), len(matches), list(map(pa.py_buffer, buffers)))
-        return self.rows[self.plan.columns[name]].take(indices)
+        taken = self._columns[name].take(indices)
+        is_coded = taken.type != self.rows[self.plan.columns[name]].type
+        return taken.dictionary_decode() if is_coded else taken
+
+
+def _compact(column: pa.Array) -> pa.Array:
+    """Text with few distinct values becomes codes, which are far quicker to take at random."""
+    if column.type != pa.string() or len(column[:4096].unique()) > 1024:
+        return column
+    return column.dictionary_encode()

@@ -1,6 +1,7 @@
 """Running a stage over many items."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -63,3 +64,14 @@ def test_the_earliest_items_error_is_raised_though_it_comes_last(run):
 
     with pytest.raises(ValueError, match="item 1"):
         run(lambda runner: runner.map("Trying", stage, None, range(50)))
+
+
+def test_large_items_start_first_and_results_keep_their_order():
+    items, started = [SimpleNamespace(effort=e, name=n) for n, e in enumerate([1, 5, 1, 3])], []
+
+    def stage(_, item):
+        started.append(item.name)
+        return item.name
+
+    assert Runner(1).map("Working", stage, None, items) == [0, 1, 2, 3]
+    assert started == [1, 3, 0, 2]

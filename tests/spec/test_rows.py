@@ -377,6 +377,12 @@ def test_the_manuals_example_runs(project, monkeypatch):
     assert names["served"] == {"cross": [2], "hour": [22]}
 
 
+def test_expressions_do_not_import_pandas_which_is_slow(log):
+    log.set_spec(NAMED_TABLE + '[derive]\na = "_row || 1"\n[fields]\nb = { columns = ["a", "a"] }')
+    code = "import sys, tensorfmt; tensorfmt.build(sys.argv[1]); sys.exit('pandas' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, log.spec], check=True)
+
+
 def test_only_a_spec_with_expressions_imports_duckdb(log):
     log.set_spec(NAMED_TABLE + USERS + "[fields._row]")
     code = "import sys, tensorfmt; tensorfmt.build(sys.argv[1]); sys.exit('duckdb' in sys.modules)"

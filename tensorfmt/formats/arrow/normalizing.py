@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
-from tensorfmt.columns.nesting import nulls_of, with_nulls
+from tensorfmt.columns.nesting import gaps_as_empty, nulls_of, with_nulls
 from tensorfmt.columns.rebatching import sums_between
 from tensorfmt.formats.arrow.retyping import retyped
 from tensorfmt.formats.arrow.stand_ins import for_copying
@@ -112,7 +112,7 @@ def _convert(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | No
     if columns.is_text(type_):
         if column.type != type_:  # a slice of a large array must be rebased to fit 32 bits
             column = pa.concat_arrays([column]).cast(type_)
-        return column if nulls is None else column.fill_null(""), nulls
+        return gaps_as_empty(column), nulls
     if isinstance(type_, columns.VaryingTensor):
         storage, inner = _convert(column.storage, type_.storage_type)
         return type_.wrap_array(storage), _either(inner, _missized(storage, type_))

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.columns.nesting import keep_nulls
+from tensorfmt.columns.nesting import gaps_as_empty, keep_nulls
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.text.cell import is_blank
 from tensorfmt.formats.text.escapes import unescape
@@ -38,7 +38,7 @@ def split_cells(cells: pa.Array, separators: Sequence[str], numbers: bool) -> pa
     separator, *inner = separators
     kind = _LISTS if inner else _NUMBERS if numbers else _TEXT
     kind = kind if numbers or separator.strip() == "," else _PLAIN_TEXT
-    offsets, items = _split(cells.fill_null("") if cells.null_count else cells, separator, kind)
+    offsets, items = _split(gaps_as_empty(cells), separator, kind)
     return keep_nulls(columns.nest(offsets, split_cells(items, inner, numbers)), cells)
 
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array, DType
+from tensorfmt.columns.nesting import gaps_as_empty
 from tensorfmt.errors import excerpt
 from tensorfmt.formats.text import parser
 from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
@@ -70,7 +71,7 @@ def parse_cells(
 
 def parse_strings(strings: pa.Array, dtype: DType) -> Parsed:
     """Parse an Arrow string or binary array to as many values. A null is an empty cell."""
-    offsets, text = columns.text_buffers(strings.fill_null("") if strings.null_count else strings)
+    offsets, text = columns.text_buffers(gaps_as_empty(strings))
     cells = _Cells(text, offsets, offsets, 0, 1, 1)
     return _parse(cells, columns.empty(len(strings), dtype), False)
 

@@ -66,6 +66,11 @@ class Unit:
         return key_of([(*s.input.identity, s.first, s.rows) for s in self.spans], self.cuts)
 
     @property
+    def effort(self) -> int:
+        """Its files' size in coarse steps, so that units that are much alike keep their order."""
+        return sum(file.size for file in self.files) >> 24
+
+    @property
     def label(self) -> str:
         first = next(self.spans)
         if len(self.pieces) > 1:

@@ -112,6 +112,7 @@ def store_lookups(job: BuildJob) -> dict[str, Entry]:
     entries = {}
     for number, table in tables_of(job.recipe).items():
         part = 2 * len(job.recipe.fitted_steps) + number  # after the states and their counts
-        stored = job.store("fitted", "", part, len(table.rows), to_bytes(pa.table(table.rows)))
+        content = to_bytes(pa.Table.from_batches([table.rows]))
+        stored = job.store("fitted", "", part, len(table.rows), content)
         entries[entry_name(number)] = stored.entry
     return entries

@@ -30,6 +30,7 @@ from tensorfmt.spec.source_plan import SourcePlan
 from tensorfmt.spec.split import ONLY_SPLIT
 
 REJECTED_TEXT_LENGTH = 1000
+QUERY_BYTES = 8 << 20  # DuckDB takes over a millisecond to start on a block, however small
 
 _BadRows = list[tuple[int, BadRow]]  # each with the number of the source that is blamed
 _Results = Mapping[str, tuple[pa.Array, str | None]]
@@ -99,10 +100,11 @@ class UnitSamples:
         require_unchanged(self._unit.files)
 
     def _sources(self) -> Sequence[SourcePlan]:
-        """Many fields are worked on in larger blocks; but not to fit, where sums would show it."""
+        """Many fields, or queries, take larger blocks; but not to fit, where sums would show it."""
         job, recipe = self._job, self._recipe
         encodes = job.is_fitted and not self._preview
-        least = columns.wide_step_bytes(len(recipe.fields)) if encodes else 0
+        queried = QUERY_BYTES if recipe.rows and recipe.rows.derived else 0
+        least = max(columns.wide_step_bytes(len(recipe.fields)), queried) if encodes else 0
         return [
             replace(
                 source,
