@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from tensorfmt.errors import StorageError
-from tensorfmt.storage.failures import RETRY_DELAYS, retry
+from tensorfmt.storage.failures import RETRY_DELAYS, http_answer, retry
 from tensorfmt.storage.store import Change, Info, Store
 from tensorfmt.storage.uploads import PartUpload, Upload
 
@@ -33,12 +33,20 @@ class Bucket(ObjectStore, ABC):
         def starting_with(prefix: str) -> list[Info]:
             return list(retry(self.fs.find, path, prefix=prefix, detail=True).values())
 
-        # The key d//b.csv lies in the folder d, but neither a prefix nor a flat listing shows it.
+        def after_a_second_slash() -> list[Info]:
+            """The key d//b.csv lies in the folder d, but no other listing shows it."""
+            try:
+                return starting_with("/")
+            except OSError as failure:
+                if http_answer(failure).code != "XMinioInvalidObjectName":
+                    raise
+                return []  # MinIO allows no such key
+
         if prefix:
-            return starting_with(prefix) + starting_with("/")
+            return starting_with(prefix) + after_a_second_slash()
         infos = super()._list(path, depth, prefix)
         if depth == 1 and any(info["name"].rstrip("/") == path for info in infos):
-            return infos + starting_with("/")
+            return infos + after_a_second_slash()
         return infos
 
     @abstractmethod

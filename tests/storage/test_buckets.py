@@ -206,3 +206,16 @@ def test_gcs_objects_with_content_encoding_gzip(proxy, name):
     rows = open_rows(f"gs://bucket/{name}", *form, cast="int64")
     assert pa.Table.from_batches(rows.batches).to_pydict() == {"x": [1, 2]}
     assert type(connect.store_of("gs://bucket").fs).__name__ == "ExtendedGcsFileSystem"
+
+
+def test_patterns_match_on_minio_which_refuses_to_list_a_double_slash(s3, s3_port, proxy):
+    def as_minio(request):
+        if "//" in request.query.get("prefix", ""):
+            return s3_error(400, "XMinioInvalidObjectName", "unsupported characters")
+        return request.forward(s3_port)
+
+    storage.write_bytes(f"{s3}/logs/part-0.csv", b"1")
+    Request("PUT", f"/{s3.removeprefix('s3://')}/logs/", {}, b"").forward(s3_port)  # a marker
+    proxy(as_minio)
+    for pattern in ("part-*.csv", "*.csv"):
+        assert [match.name for match in storage.find(f"{s3}/logs/{pattern}")] == ["part-0.csv"]
