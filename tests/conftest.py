@@ -28,6 +28,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A Prefect server starts slowly, and then takes a share of a core until the session ends."""
+    for item in items:
+        if "prefect_api" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of conformance vectors and public samples beside the checkout."""

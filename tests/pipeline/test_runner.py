@@ -8,7 +8,7 @@ import pytest
 from tensorfmt.pipeline.runner import Runner
 
 
-@pytest.fixture(params=["threads", "prefect"])
+@pytest.fixture(params=["threads", pytest.param("prefect", marks=pytest.mark.slow)])
 def run(request):
     """Gives a runner with three workers to a function."""
     if request.param == "threads":
