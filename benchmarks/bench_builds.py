@@ -2,7 +2,7 @@
 
 The whole command, with its start-up, digests, syncs and validation, in each way of running. The
 scripts are tuned polars programs that write the same shards and batches with none of those. Inputs
-are in the page cache. Times are medians of three; memory is the command's peak without Prefect.
+are in the page cache. Each time is one run; memory is the command's peak without Prefect.
 """
 
 import os
@@ -33,7 +33,7 @@ def race(inputs: Path, kind: str, server: str) -> Iterator[Result | Figure]:
     }
     command = TENSORFMT, "build", inputs / "dataset.toml", "--no-prefect"
     peak, work = workloads.peak_memory(*command), f"`{kind}`, {MEGABYTES / 1000:g} GB"
-    seconds = medians(contenders, lambda: (clear(inputs), warm(inputs)), runs=3, warm_up=False)
+    seconds = medians(contenders, lambda: (clear(inputs), warm(inputs)), runs=1, warm_up=False)
     script = "baseline_fitted.py" if kind == "days" else "baseline.py"
     for way in WAYS:
         target = WORKLOADS[kind] if way == direct else None
