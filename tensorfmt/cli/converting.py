@@ -1,13 +1,12 @@
 """The commands that make one file from another."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from tensorfmt.cli import options
 from tensorfmt.cli.options import Command, Json, Overwrite, format_options
-from tensorfmt.cli.output import print_facts, print_json, print_table, printable
+from tensorfmt.cli.output import print_facts, print_json, print_table, say
 from tensorfmt.cli.spelling import as_flags
 
 
@@ -58,7 +57,7 @@ def convert(
     facts = {"Rows": f"{done.rows:,}", "Files": files, "Output": dst}
     print_json(done) if json else print_facts(facts)
     for note in done.notes:
-        print(f"note: {printable(as_flags(note))}.", file=sys.stderr)
+        say(f"note: {as_flags(note)}.")
 
 
 def salvage(

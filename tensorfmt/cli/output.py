@@ -6,14 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-
-def printable(text: str) -> str:
-    """With control characters escaped, so that the data's text cannot drive the terminal."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+from tensorfmt.wording import printable as printable
 
 
 def say(message: str) -> None:

@@ -1,7 +1,8 @@
 """Arrow columns, which are all that passes between stages.
 
 ``types`` lists the types in use, ``casts`` changes them, ``nesting`` walks lists and tensors,
-``rebatching`` cuts streams of batches, and ``bad_rows`` reports rows that cannot be kept.
+``shaping`` makes tensors of lists, ``rebatching`` cuts streams of batches, and ``bad_rows`` reports
+rows that cannot be kept. ``comparing``, ``equality`` and ``narrowing`` compare rows by value.
 """
 
 from tensorfmt.columns.types import (
@@ -24,6 +25,7 @@ from tensorfmt.columns.types import (
     schema_of,
     sparse_type,
     step_bytes,
+    text_array,
     to_numpy,
     type_of,
     unnest,
@@ -55,6 +57,7 @@ __all__ = [
     "schema_of",
     "sparse_type",
     "step_bytes",
+    "text_array",
     "text_buffers",
     "to_numpy",
     "type_of",

@@ -7,6 +7,7 @@ from tensorfmt.columns import Array, DType
 
 
 def is_integer(dtype: DType) -> bool:
+    """True for bool as well."""
     return dtype.kind in "biu"
 
 
@@ -14,7 +15,7 @@ def _range_of(dtype: DType) -> tuple[int, int]:
     return (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
-def _not_integers(values: Array, dtype: DType) -> Array | None:
+def _unfit_for_integer(values: Array, dtype: DType) -> Array | None:
     low, high = _range_of(dtype)
     if is_integer(values.dtype):
         if low <= int(values.min()) and int(values.max()) <= high:
@@ -36,7 +37,7 @@ def _changed(values: Array, result: Array) -> Array | None:
         if max(-int(values.min()), int(values.max())) <= exact_up_to:
             return None
     differs: Array = result.real.astype(values.dtype) != values
-    outside = _not_integers(result.real, values.dtype)
+    outside = _unfit_for_integer(result.real, values.dtype)
     return differs if outside is None else differs | outside
 
 
@@ -52,7 +53,7 @@ def cast(values: Array, dtype: DType, rounding: bool = False) -> tuple[Array, Ar
         result = columns.empty(values.shape, dtype)
         np.copyto(result, values, casting="unsafe")
         if is_integer(dtype):
-            bad = _not_integers(values, dtype)
+            bad = _unfit_for_integer(values, dtype)
         elif not rounding:
             bad = _changed(values, result)
         elif (finite := np.isfinite(result)).all():

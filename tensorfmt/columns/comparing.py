@@ -114,7 +114,7 @@ def compare(
         arrays, differing_rows = (ours.columns, theirs.columns), np.zeros(rows, bool)
         for order, pair in enumerate(pairs):
             cells = pair.first.take(arrays[0]), pair.second.take(arrays[1])
-            a, b = _as_meant(cells[0], first, cells[1]), _as_meant(cells[1], second, cells[0])
+            a, b = _interpreted(cells[0], first, cells[1]), _interpreted(cells[1], second, cells[0])
             differing = equality.differing(a, b).reshape(len(pair.labels), rows)
             if not differing.any():
                 continue
@@ -165,15 +165,15 @@ def _side_by_side(
     counts.second_rows = passed + len(theirs) + sum(map(len, seconds))
 
 
-def _as_meant(cells: pa.Array, side: Side, other: pa.Array) -> pa.Array:
-    """A text table's cells as the nulls and lists that they stand for, where the other has them."""
+def _interpreted(cells: pa.Array, side: Side, other: pa.Array) -> pa.Array:
+    """Cells read from text, made null, split into lists or rounded to match the other side."""
     if side.floats_are_text and cells.type != other.type:
         return narrowed(cells, other.type)
     if not pa.types.is_string(cells.type):
         return cells
     if side.gaps and other.null_count:
         trimmed = pc.utf8_trim(cells, " \t") if not columns.is_text(other.type) else cells
-        is_gap = columns.to_numpy(pc.is_in(trimmed, pa.array(side.gaps, pa.string())))
+        is_gap = columns.to_numpy(pc.is_in(trimmed, columns.text_array(side.gaps)))
         cells = with_nulls(cells, is_gap & nulls_of(other))
     if side.separator and pa.types.is_list(other.type):
         lists = pc.split_pattern(cells, side.separator)

@@ -202,9 +202,8 @@ def _depth(type_: pa.DataType) -> int:
     """How many indices lead to an item."""
     if isinstance(type_, pa.FixedShapeTensorType | columns.VaryingTensor):
         return len(type_.shape)
-    if pa.types.is_list(type_) or pa.types.is_fixed_size_list(type_):
-        return 1 + _depth(type_.value_type)
-    return 1 + _depth(type_.value_type) if pa.types.is_large_list(type_) else 0
+    is_list = type(type_) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    return 1 + _depth(type_.value_type) if is_list else 0
 
 
 def _as_lists(

@@ -1,4 +1,4 @@
-"""Floats that were read from text as float64, in the dtype that they are compared with."""
+"""Rounds floats that were read from text, so that ``0.1`` in a file equals a float32 0.1."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from tensorfmt.columns.nesting import keep_nulls
 
 def narrowed(column: pa.Array, other: pa.DataType) -> pa.Array:
     """The same types, with each float64 rounded to the float that ``other`` has in its place."""
-    other = _item_type(other)
+    other = _innermost_type(other)
     if pa.types.is_list(column.type):
         offsets, items = columns.unnest(column)
         rounded = narrowed(items, other)
@@ -34,8 +34,8 @@ def narrowed(column: pa.Array, other: pa.DataType) -> pa.Array:
     return keep_nulls(columns.from_numpy(result), column)
 
 
-def _item_type(type_: pa.DataType) -> pa.DataType:
-    """What its lists, tensors and dictionaries hold."""
+def _innermost_type(type_: pa.DataType) -> pa.DataType:
+    """The type inside all lists and dictionaries. A tensor of numbers stays whole."""
     while not columns.fixed_layout(type_) and hasattr(type_, "value_type"):
         type_ = type_.value_type
     return type_

@@ -12,15 +12,19 @@ from tensorfmt.errors import DataError
 
 def gaps_as_empty(text: pa.Array) -> pa.Array:
     """Like ``fill_null("")``, which would import pandas."""
-    if not text.null_count:
-        return text
-    buffers = [None, pa.py_buffer(bytes(16)), pa.py_buffer(b"")]
-    return text.fill_null(pa.Array.from_buffers(text.type, 1, buffers)[0])
+    return text.fill_null(columns.text_array([""], text.type)[0]) if text.null_count else text
+
+
+def take_or_null(column: pa.Array, positions: Array, present: Array) -> pa.Array:
+    """The values at ``positions``, with nulls where ``present`` is false."""
+    indices = columns.from_numpy(positions)  # `pa.array(..., mask=...)` would import pandas
+    buffers = [columns.from_numpy(present).buffers()[1], indices.buffers()[1]]
+    return column.take(pa.Array.from_buffers(indices.type, len(indices), buffers))
 
 
 def with_nulls(column: pa.Array, null: Array) -> pa.Array:
     """The column with the marked rows null."""
-    return column.take(pa.array(np.arange(len(column)), mask=null)) if null.any() else column
+    return take_or_null(column, np.arange(len(column)), ~null) if null.any() else column
 
 
 def nulls_of(column: pa.Array) -> Array:
@@ -45,7 +49,7 @@ def _is_list(type_: pa.DataType) -> bool:
 
 
 class Nesting:
-    """The one walk over nested columns. Nothing is copied but offsets.
+    """A column taken apart into its items and its structure. Nothing is copied but offsets.
 
     items   the flat numbers or texts; of sparse values, the values
     levels  the offsets of each level of lists, outermost first, from 0 and with the closing one
@@ -128,6 +132,11 @@ class Nesting:
         for offsets in reversed(levels):
             column = columns.nest(offsets, column)
         return keep_nulls(column, self.column)
+
+
+def item_type(type_: pa.DataType) -> pa.DataType:
+    """The type of the numbers or texts inside all of a column's lists and tensors."""
+    return Nesting(pa.nulls(0, type_)).items.type
 
 
 def _bad_offsets() -> DataError:

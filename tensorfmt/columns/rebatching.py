@@ -47,6 +47,7 @@ def _value_bytes(column: pa.Array) -> int | Array:
 
 
 def sums_between(values: Array, offsets: Array) -> Array:
+    """The sum of each ``values[offsets[i]:offsets[i + 1]]``."""
     return np.diff(np.append(0, values.cumsum())[offsets])
 
 

@@ -22,7 +22,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt.errors import UsageError, suggest
-from tensorfmt.kernels.buffers import Array, Shape, offsets_of
+from tensorfmt.kernels.buffers import Array, Shape, from_text_buffers, offsets_of
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -154,12 +154,12 @@ def batch_of(columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
 
 
 def step_bytes(column_count: int, least: int = 0) -> int:
-    """How much to work on at a time. Each column costs some Python a step, so many need more."""
+    """Bytes to process at a time. Each batch has a fixed cost per column, so wide ones grow."""
     return max(min(column_count << 16, 16 << 20), least)
 
 
 def wide_step_bytes(column_count: int) -> int:
-    """Like ``step_bytes`` for stages that take many steps for each column; 0 if there are few."""
+    """``step_bytes`` for stages with a higher cost per column; 0 for a narrow table."""
     return step_bytes(3 * column_count) if column_count > 8 else 0
 
 
@@ -175,7 +175,7 @@ def clear_padding(values: Array) -> None:
 
 
 def from_numpy(values: Array) -> pa.Array:
-    """A column with one value for each step of the first axis. It shares contiguous memory."""
+    """A column whose rows are the array's first axis. A contiguous array is not copied."""
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
     data = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat.view(np.uint8)
     numbers = pa.Array.from_buffers(type_of(flat.dtype), flat.size, [None, pa.py_buffer(data)])
@@ -184,6 +184,14 @@ def from_numpy(values: Array) -> pa.Array:
     type_ = type_of(flat.dtype, values.shape[1:])
     storage = pa.Array.from_buffers(type_.storage_type, len(values), [None], children=[numbers])
     return pa.ExtensionArray.from_storage(type_, storage)
+
+
+def text_array(texts: Sequence[str | bytes], type_: pa.DataType | None = None) -> pa.Array:
+    """A string or binary column. Unlike ``pa.array``, this does not import pandas."""
+    encoded = [t if isinstance(t, bytes) else t.encode(errors="replace") for t in texts]
+    offsets = np.cumsum([0, *map(len, encoded)])
+    data = np.frombuffer(b"".join(encoded), np.uint8)
+    return from_text_buffers(offsets, data, type_ or pa.string())
 
 
 def to_numpy(column: pa.Array) -> Array:

@@ -89,7 +89,7 @@ class Reader(ABC, Generic[OptionsT]):
         return self.blocks(start)
 
     def options_for(self, picks: Sequence[Pick]) -> OptionsT:
-        """The options, with those settled that depend on what is picked."""
+        """The options, after filling in those whose default depends on the picks."""
         return self.options
 
     def column_names(self) -> Sequence[str]:

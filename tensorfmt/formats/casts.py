@@ -9,7 +9,7 @@ from tensorfmt import columns
 from tensorfmt.columns import Array, DType
 from tensorfmt.columns.bad_rows import BadRow, bad_rows_in
 from tensorfmt.columns.casts import cast, is_integer
-from tensorfmt.columns.nesting import Nesting
+from tensorfmt.columns.nesting import Nesting, item_type
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.schema import parts_of
 
@@ -28,7 +28,7 @@ def default_dtype(items: pa.DataType, reads: str | None = None) -> str | None:
         raise UsageError(f"a sample cannot hold values of type {items}", remedy=remedy)
     if reads:
         return "string" if reads == "text" else "float64"
-    if _counts_time(items):
+    if counts_time(items):
         return f"int{items.bit_width}"
     cause = "the column is null in every row" if pa.types.is_null(items) else f"no dtype is {items}"
     raise UsageError(cause, remedy='Give the field a dtype, such as "float64" or "string"')
@@ -36,17 +36,18 @@ def default_dtype(items: pa.DataType, reads: str | None = None) -> str | None:
 
 def is_castable(type_: pa.DataType) -> bool:
     """Whether a cast that is asked for all columns includes one of this type."""
-    items = Nesting(pa.nulls(0, type_)).items.type
+    items = item_type(type_)
     form = parts_of(items)
     return form.dtype != "binary" if form else pa.types.is_decimal(items) or items == pa.null()
 
 
 def has_text_form(type_: pa.DataType) -> bool:
     """Whether values that no sample holds as they are can be written as text, losing nothing."""
-    return bool(_counts_time(type_) or pa.types.is_decimal(type_) or pa.types.is_null(type_))
+    return bool(counts_time(type_) or pa.types.is_decimal(type_) or pa.types.is_null(type_))
 
 
-def _counts_time(type_: pa.DataType) -> bool:
+def counts_time(type_: pa.DataType) -> bool:
+    """True for dates, times and durations, which are stored as a count of some unit."""
     return bool(pa.types.is_temporal(type_) and not pa.types.is_interval(type_))
 
 
@@ -57,7 +58,7 @@ def _plain_items(items: pa.Array, dtype: str, name: str | Sequence[str]) -> pa.A
         if dtype == "string":
             return pa.nulls(len(items), pa.string())
         return columns.from_numpy(np.zeros(len(items), columns.dtype_named(dtype)))
-    if pa.types.is_decimal(type_) or (_counts_time(type_) and dtype == "string"):
+    if pa.types.is_decimal(type_) or (counts_time(type_) and dtype == "string"):
         try:
             return items.cast(pa.string())
         except pa.ArrowInvalid:
@@ -67,17 +68,16 @@ def _plain_items(items: pa.Array, dtype: str, name: str | Sequence[str]) -> pa.A
             remedy = "Take the column as int64, which counts from 1970 UTC"
             place = f"column {name}" if isinstance(name, str) else ""
             raise UsageError(cause, place=place, remedy=remedy) from None
-    return items.view(pa.type_for_alias(f"int{type_.bit_width}")) if _counts_time(type_) else items
+    return items.view(pa.type_for_alias(f"int{type_.bit_width}")) if counts_time(type_) else items
 
 
 def cast_column(
     column: pa.Array,
     dtype: str,
     name: str | Sequence[str],
-    rounding: bool = True,
     gaps: Array | None = None,
 ) -> tuple[pa.Array, list[BadRow]]:
-    """A column of any structure with its items as ``dtype``, which may be "string".
+    """A column of any structure with its items as ``dtype``, which may be "string". Floats round.
 
     ``gaps`` masks flat items that the caller will replace, and that so make no row bad.
     """
@@ -94,7 +94,7 @@ def cast_column(
     values, target = columns.to_numpy(items), columns.dtype_named(dtype)
     if values.dtype == target:
         return column, []
-    result, bad = cast(values, target, rounding)
+    result, bad = cast(values, target, rounding=True)
     if bad is not None and gaps is not None:
         bad &= ~gaps
 

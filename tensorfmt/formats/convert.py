@@ -15,7 +15,7 @@ from tensorfmt.formats.sourcing.choosing import Cast, Choice
 from tensorfmt.formats.sourcing.sources import Sources, listed, open_rows
 from tensorfmt.parallel import cores
 
-__all__ = ["Conversion", "convert", "open_rows", "rows_to_write"]
+__all__ = ["Conversion", "convert", "open_rows"]
 
 
 @dataclass(frozen=True)
@@ -67,28 +67,6 @@ def convert(
     return Conversion(source.count, urls, sum(sizes), tuple(source.notes))
 
 
-def rows_to_write(
-    src: Sources | Any,
-    dst: storage.Location,
-    *,
-    source_format: str | None = None,
-    target_format: str | None = None,
-    read: Mapping[str, Any] | None = None,
-    write: Mapping[str, Any] | None = None,
-    columns: Sequence[str | int] | None = None,
-    cast: Cast = None,
-    threads: int = 1,
-) -> Rows:
-    """The rows that ``convert`` gives the target's writer, when it is called in the same way.
-
-    ``src`` can also be one ``storage.Input``, which is then read with no listing and no checks.
-    """
-    url = storage.normalize(dst)
-    format_ = registry.load(target_format or registry.name_for(url, "target_format"))
-    choice = Choice(listed(columns), cast, format_)
-    return ConvertSource(src).rows(source_format, read, choice, _suffix(format_, url), threads)
-
-
 def writer_named(name: str, options: Mapping[str, Any], url: str) -> Writer:
     format_ = registry.load(name)
     if (write := format_.writer) is None:
@@ -109,7 +87,7 @@ def writer_named(name: str, options: Mapping[str, Any], url: str) -> Writer:
 
 
 def _suffix(format_: Format, folder: str) -> str:
-    """The parts end as their folder does, if that is a way of this format: ``out.tsv.gz``."""
+    """The suffix of the parts: the folder's own if the format has it, as in ``out.tsv.gz``."""
     suffixes, plain = format_.suffixes or ("",), storage.without_compression(folder).lower()
     return next(filter(plain.endswith, suffixes), suffixes[0]) + storage.compression_suffix(folder)
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import START, Block, Format, Reader, SeekPoint
-from tensorfmt.formats.sourcing.folders import repeated
 from tensorfmt.limits import MAX_RECORD_BYTES
 from tensorfmt.settings import Settings
 
@@ -29,7 +28,7 @@ class FilesReader(Reader[Settings]):
             raise DataError(cause, path=self.source.url, remedy="Leave the file out, or cut it up")
         content = np.frombuffer(self.source.read(), np.uint8)
         arrays = [
-            repeated(self.name.encode(errors="backslashreplace"), 1),
+            columns.text_array([self.name.encode(errors="backslashreplace")]),
             columns.from_text_buffers(np.array([0, len(content)]), content, pa.binary()),
         ]
         yield Block(pa.RecordBatch.from_arrays(arrays, schema=_SCHEMA))

@@ -161,7 +161,7 @@ class Picker:
 
 
 def _is_among(texts: pa.Array, words: Sequence[str]) -> Array:
-    return columns.to_numpy(pc.is_in(pc.ascii_trim_whitespace(texts), pa.array(words)))
+    return columns.to_numpy(pc.is_in(pc.ascii_trim_whitespace(texts), columns.text_array(words)))
 
 
 @cache
@@ -195,7 +195,7 @@ def _filler(column: pa.Array, pick: Pick) -> pa.Array:
         text = "" if pick.missing is None else str(pick.missing)
         return pa.array([[text] * nesting.width if nesting.shape else text], column.type)
     dtype, shape = layout
-    given = pa.array([str(0 if pick.missing is None else pick.missing)])
+    given = columns.text_array([str(0 if pick.missing is None else pick.missing)])
     number, bad_rows = cast_column(given, columns.dtype_name(dtype), pick.name)
     if bad_rows:
         cause = f"{dtype} cannot hold the `missing` value {excerpt(str(pick.missing))}"

@@ -105,6 +105,25 @@ def describe(type_: pa.DataType) -> str:
     return "list<" * form.lists + text + ">" * form.lists
 
 
+def dim_of(field: pa.Field) -> int | None:
+    """The ``dim`` in a field's metadata, if that is a number. Other programs write there too."""
+    dim = (field.metadata or {}).get(b"dim", b"")
+    return int(dim) if dim.isdigit() else None
+
+
+def slot_of(field: pa.Field) -> dict[str, Any]:
+    """The keys ``slot`` and ``dim``, where a field's metadata have them."""
+    kind = (field.metadata or {}).get(b"slot")
+    stated = {"slot": None if kind is None else kind.decode(errors="replace"), "dim": dim_of(field)}
+    return {key: value for key, value in stated.items() if value is not None}
+
+
+def describe_slot(field: pa.Field) -> str:
+    """Such as ``index, dim 1,000``."""
+    stated = slot_of(field)
+    return str(stated.get("slot", "")) + (f", dim {stated['dim']:,}" if "dim" in stated else "")
+
+
 def storable_forms(schema: pa.Schema) -> list[TypeParts]:
     """Each field's form, or a ``DataError`` if the schema cannot be that of records."""
     if not schema.names or len(set(schema.names)) < len(schema):
@@ -131,12 +150,7 @@ def to_json(schema: pa.Schema) -> list[dict[str, Any]]:
         entry = {"name": field.name, "dtype": form.dtype, "shape": list(form.shape)}
         optional = {"sparse_ids": form.sparse_ids, "lists": form.lists, "nullable": field.nullable}
         entry |= {key: value for key, value in optional.items() if value}
-        metadata = field.metadata or {}
-        if b"slot" in metadata:
-            entry["slot"] = metadata[b"slot"].decode(errors="replace")
-        if metadata.get(b"dim", b"").isdigit():
-            entry["dim"] = int(metadata[b"dim"])
-        entries.append(entry)
+        entries.append(entry | slot_of(field))
     return entries
 
 

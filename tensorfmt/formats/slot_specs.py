@@ -9,8 +9,10 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
 from tensorfmt.columns.nesting import Nesting, nulls_of
+from tensorfmt.columns.rebatching import numbered
 from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.formats.base import Rows
+from tensorfmt.formats.schema import slot_of
 from tensorfmt.slots.checks import bad_rows_of
 from tensorfmt.slots.header import KINDS, MAX_DIM, Header, Slot, SlotType
 from tensorfmt.slots.samples import SlotForm, checked_form, form_of, slot_values
@@ -46,7 +48,7 @@ def refuse_nullable(field: pa.Field) -> None:
 
 
 def without_nulls(rows: Rows, names: Sequence[str], url: str) -> Rows:
-    """These columns. Arrow and Parquet call most nullable, so only an actual null is refused."""
+    """The named columns, which raise at their first null. A nullable type alone is no fault."""
     types = {name: rows.schema.field(name).type for name in names}
     for name, type_ in types.items():
         if pa.types.is_null(type_):
@@ -55,15 +57,13 @@ def without_nulls(rows: Rows, names: Sequence[str], url: str) -> Rows:
     schema = columns.schema_of(types)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        done = 0
-        for batch in rows.batches:
+        for first, batch in numbered(rows.batches):
             batch = batch.select(names)
             for name, column in zip(names, batch.columns, strict=True):
                 if column.null_count:
                     row = int(nulls_of(column).argmax())
                     bad_row = BadRow(row, name, "", "this format has no nulls", "Fill the gaps")
-                    raise bad_row_error(bad_row, url, done + row, None)
-            done += len(batch)
+                    raise bad_row_error(bad_row, url, first + row, None)
             yield batch
 
     return Rows(schema, batches(), rows.count)
@@ -81,10 +81,8 @@ def _stated_specs(text: str) -> dict[str, SlotSpec]:
 
 
 def _usual_spec(field: pa.Field, tensors_are_dense: bool) -> SlotSpec:
-    metadata = field.metadata or {}
-    if b"slot" in metadata:
-        dim = int(metadata[b"dim"]) if metadata.get(b"dim", b"").isdigit() else None
-        return SlotSpec(field.name, metadata[b"slot"].decode(errors="replace"), dim)
+    if "slot" in (stated := slot_of(field)):
+        return SlotSpec(field.name, stated["slot"], stated.get("dim"))
     item = field.type
     while pa.types.is_list(item):
         item = item.value_type

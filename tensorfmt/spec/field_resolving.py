@@ -62,25 +62,29 @@ class FieldResolver:
     def raw_plan(self, source: int, column: int | str) -> FieldPlan:
         """A source's column as it is stored or written, with nulls for its gaps."""
         field = Field(columns=(column,), source=source, nullable=True)
-        plan = self._plan(f"rows.{column}", field, source, (column,), as_it_is=True)
+        plan = self._plan(f"rows.{column}", field, source, (column,), keep_type=True)
         is_nested = self.read_type(plan).num_fields > 0
         return plan.model_copy(update={"as_stored": True}) if is_nested else plan
 
-    def plans(self, name: str, field: Field, as_it_is: bool = False) -> list[FieldPlan]:
+    def plans(self, name: str, field: Field, keep_type: bool = False) -> list[FieldPlan]:
         chosen = () if field.from_path else field.columns or (name,)
         own = [column for column in chosen if not self._is_added(column)]
         source = self._source_of(field.source, own)
         picked = tuple(_selector(column, self.names[source]) for column in chosen)
         if field.per_column:
-            each = self._one_by_one(name, source, picked)
+            each = self._expand_columns(name, source, picked)
             plans = [
                 self._plan(
-                    f"{name}_{label}", _alone(field, source, n, each), source, (c,), as_it_is
+                    f"{name}_{label}",
+                    _field_for_column(field, source, n, each),
+                    source,
+                    (c,),
+                    keep_type,
                 )
                 for n, (c, label) in enumerate(each)
             ]
         else:
-            plans = [self._plan(name, field, source, picked, as_it_is)]
+            plans = [self._plan(name, field, source, picked, keep_type)]
         self.chosen |= {plan.name: chosen for plan in plans}
         return plans
 
@@ -98,7 +102,7 @@ class FieldResolver:
     def _is_added(self, column: int | str | range) -> bool:
         return isinstance(column, str) and self.rows.adds(column)
 
-    def _one_by_one(
+    def _expand_columns(
         self, name: str, source: int, picked: Sequence[int | str | range]
     ) -> list[tuple[int | str, str]]:
         """Each column's position, or its name if it has none, and its name."""
@@ -121,10 +125,10 @@ class FieldResolver:
         field: Field,
         source: int,
         picked: Sequence[int | str | range],
-        as_it_is: bool,
+        keep_type: bool,
     ) -> FieldPlan:
         reader, steps = self._readers[source], field.transform or ()
-        each = self._one_by_one(name, source, picked)
+        each = self._expand_columns(name, source, picked)
         added = any(self._is_added(column) for column in picked)
         places, names = [place for place, _ in each], tuple(label for _, label in each)
         own = tuple(place for place in places if isinstance(place, int))
@@ -142,7 +146,7 @@ class FieldResolver:
             columns=names if added else tuple(chosen),
             positions=tuple((run.start, run.stop) for run in runs),
             salts=tuple(places or [0]) if any(isinstance(step, Hash) for step in steps) else (),
-            read_as=None if as_it_is else _read_as(field, first, source_dtype),
+            read_as=None if keep_type else _read_as(field, first, source_dtype),
             source_schema=source_schema,
             other_types=other_types,
             settings=field,
@@ -177,7 +181,9 @@ class FieldResolver:
         return fitting[0]
 
 
-def _alone(field: Field, source: int, index: int, each: Sequence[tuple[int | str, str]]) -> Field:
+def _field_for_column(
+    field: Field, source: int, index: int, each: Sequence[tuple[int | str, str]]
+) -> Field:
     """One of the fields that `per_column` makes."""
     steps = tuple(step.for_column(index, len(each)) for step in field.transform or ())
     own = {"columns": (each[index][0],), "transform": steps or None}

@@ -7,19 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorfmt import columns
+from tensorfmt.columns import text_array
 from tensorfmt.columns.nesting import gaps_as_empty
 from tensorfmt.formats.text.numbers import parse_strings
-from tensorfmt.kernels.stretches import starts_of
 
 _BETWEEN_PARTS = b"\xff"  # no UTF-8 text holds it
-
-
-def text_array(texts: Sequence[str | bytes], type_: pa.DataType | None = None) -> pa.Array:
-    """Like ``pa.array``, which would import pandas."""
-    encoded = [t if isinstance(t, bytes) else t.encode(errors="replace") for t in texts]
-    offsets = starts_of(np.array([len(text) for text in encoded], np.int64)).astype(np.int32)
-    data = np.frombuffer(b"".join(encoded), np.uint8)
-    return columns.from_text_buffers(offsets, data, type_ or pa.string())
 
 
 def is_number(type_: pa.DataType) -> bool:
@@ -40,14 +32,14 @@ def key_text(parts: Sequence[pa.Array], as_numbers: Sequence[bool]) -> pa.Array:
         text = part if columns.is_text(part.type) else part.cast(pa.string())
         text = gaps_as_empty(text)
         if (as_number or is_number(part.type)) and not pa.types.is_integer(part.type):
-            text = _spell_numbers(text)
+            text = _normalize_numbers(text)
         texts.append(text.view(pa.binary()))
     if len(texts) == 1:
         return texts[0]
     return pc.binary_join_element_wise(*texts, text_array([_BETWEEN_PARTS], pa.binary())[0])
 
 
-def _spell_numbers(text: pa.Array) -> pa.Array:
+def _normalize_numbers(text: pa.Array) -> pa.Array:
     """Each number in its shortest spelling. Other text stays as it is."""
     integers = parse_strings(text, np.dtype(np.int64))
     spelled = columns.from_numpy(integers.values).cast(pa.string()).view(text.type)

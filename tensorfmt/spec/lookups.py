@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
+from tensorfmt.columns.nesting import take_or_null
 from tensorfmt.digests import key_of
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.sourcing.opening import Opener
@@ -52,7 +53,10 @@ class LookupTable:
         self.plan, self.rows = plan, rows
         self._keys = key_text([rows[name] for name in plan.on], plan.as_numbers)
         self._index = TokenTable(self._keys)
-        self._columns = {name: _compact(rows[own]) for name, own in plan.columns.items()}
+        self._columns = {name: rows[own] for name, own in plan.columns.items()}
+        self._coded = {name for name, column in self._columns.items() if _has_few_texts(column)}
+        for name in self._coded:
+            self._columns[name] = self._columns[name].dictionary_encode()
 
     def first_repeat(self) -> tuple[int, int] | None:
         """The first row whose key an earlier row has, and that earlier row."""
@@ -61,6 +65,7 @@ class LookupTable:
         return (int(repeats[0]), int(firsts[repeats[0]])) if len(repeats) else None
 
     def find(self, keys: Sequence[pa.Array]) -> Array:
+        """For each key, the number of the row that has it, or -1."""
         # Most numbers are in their shortest spelling already, so only the rest are parsed.
         found = self._index.find(key_text(keys, [False] * len(keys)))
         if any(self.plan.as_numbers) and len(missed := np.flatnonzero(found < 0)):
@@ -73,15 +78,10 @@ class LookupTable:
 
     def take(self, name: str, matches: Array) -> pa.Array:
         """The row's column ``name``, with a gap where there is no match."""
-        buffers = [np.packbits(matches >= 0, bitorder="little"), matches]
-        indices = pa.Array.from_buffers(pa.int32(), len(matches), list(map(pa.py_buffer, buffers)))
-        taken = self._columns[name].take(indices)
-        is_coded = taken.type != self.rows[self.plan.columns[name]].type
-        return taken.dictionary_decode() if is_coded else taken
+        taken = take_or_null(self._columns[name], matches, matches >= 0)
+        return taken.dictionary_decode() if name in self._coded else taken
 
 
-def _compact(column: pa.Array) -> pa.Array:
-    """Text with few distinct values becomes codes, which are far quicker to take at random."""
-    if column.type != pa.string() or len(column[:4096].unique()) > 1024:
-        return column
-    return column.dictionary_encode()
+def _has_few_texts(column: pa.Array) -> bool:
+    """Such a column is held as a dictionary, whose codes are far quicker to take at random."""
+    return column.type == pa.string() and len(column[:4096].unique()) <= 1024

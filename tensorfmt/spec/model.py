@@ -11,7 +11,7 @@ from tensorfmt.spec.field import Field
 from tensorfmt.spec.rows import Lookup, RowFilter
 from tensorfmt.spec.source import Pairing, Source
 from tensorfmt.spec.split import ONLY_SPLIT, Split
-from tensorfmt.spec.values import OneOrMore, Text
+from tensorfmt.spec.values import OneOrMore, Seed, Text
 from tensorfmt.spec.window import Window
 
 
@@ -34,7 +34,7 @@ class Batches(Settings):
 
 
 class Shuffle(Settings):
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**63)]
+    seed: Seed
     within: Literal["day", "hour"] | None = None
 
 

@@ -76,7 +76,7 @@ def _needs_values(fields: Sequence[FieldPlan]) -> bool:
 
 
 def _name_callables(fields: Mapping[str, Field]) -> dict[str, Field]:
-    """Serving is given functions by name, so callables that share one go by their places."""
+    """Renames different callables of one name after their steps, as serving finds them by name."""
     by_name = defaultdict[str, set[int]](set)
     for step in (step for field in fields.values() for step in field.transform or ()):
         if isinstance(step, Function) and step.given:
@@ -135,5 +135,5 @@ def _key_plans(
                 return [(each, plan.name) for each in resolver.plans(plan.name, key)]
             own = {"columns": plan.settings.columns, "source": plan.source}
             key = key.model_copy(update=own | {"missing_values": plan.settings.missing_values})
-    plans = resolver.plans("split.by", key, as_it_is=True)
+    plans = resolver.plans("split.by", key, keep_type=True)
     return [(plan, resolver.names_of(plan)[0]) for plan in plans]

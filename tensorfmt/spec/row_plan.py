@@ -132,32 +132,34 @@ class RowTable:
         names = list(dict.fromkeys(name for plan in plans for name in plan.names or ()))
         values = dict(zip(names, self.columns(names), strict=True))
         block = pick_added(values, [plan.pick for plan in plans])
-        spoiled = [b for name in names if name in self._plan.derived for b in self._spoiled(name)]
-        return replace(block, bad_rows=[*spoiled, *map(self._explained, block.bad_rows)])
+        non_finite = [
+            b for name in names if name in self._plan.derived for b in self._new_non_finite(name)
+        ]
+        return replace(block, bad_rows=[*non_finite, *map(self._explained, block.bad_rows)])
 
-    def _spoiled(self, name: str) -> list[BadRow]:
-        """Rows where a derived column has NaN or infinity that neither they nor its SQL hold."""
+    def _new_non_finite(self, name: str) -> list[BadRow]:
+        """Rows whose expression gives NaN or infinity that neither its inputs nor its SQL hold."""
         plan, column = self._plan, self._columns[name]
         if not pa.types.is_floating((items := Nesting(column).items).type):
             return []
-        is_odd = ~np.isfinite(columns.to_numpy(items))
+        is_bad = ~np.isfinite(columns.to_numpy(items))
         if items.null_count:
-            is_odd &= columns.to_numpy(items.is_valid())
+            is_bad &= columns.to_numpy(items.is_valid())
         steps = [plan.derived[n] for n in plan.needed_for([name]) if n in plan.derived]
         asked_for = re.compile(f"'[-+]?{expressions.NON_FINITE}'", re.I)
-        if not is_odd.any() or any(asked_for.search(step.sql) for step in steps):
+        if not is_bad.any() or any(asked_for.search(step.sql) for step in steps):
             return []
-        positions = np.flatnonzero(is_odd)
+        positions = np.flatnonzero(is_bad)
         rows, owners = np.unique(Nesting(column).rows(positions), return_inverse=True)
         for read in self.columns([r for s in steps for r in s.reads if r not in plan.derived]):
             had_one = expressions.holds_non_finite(read.take(columns.from_numpy(rows)))
-            is_odd[positions[had_one[owners]]] = False
+            is_bad[positions[had_one[owners]]] = False
         remedy = (
             "Correct the value, or make it a gap, as a / nullif(b, 0) and "
             "if(x > 0, ln(x), NULL) do, and give the field a `missing` value"
         )
         return bad_rows_in(
-            column, is_odd, name, lambda text: (f"the expression gives {text}", remedy)
+            column, is_bad, name, lambda text: (f"the expression gives {text}", remedy)
         )
 
     def _explained(self, bad_row: BadRow) -> BadRow:

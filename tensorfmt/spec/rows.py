@@ -1,12 +1,8 @@
 """The spec's ``[[lookup]]`` and ``[rows]``."""
 
-from typing import Annotated
-
-import pydantic
-
 from tensorfmt.settings import Settings
 from tensorfmt.spec.source import Source
-from tensorfmt.spec.values import OneOrMore, Text
+from tensorfmt.spec.values import OneOrMore, Seed, Text
 
 
 class Lookup(Source):
@@ -17,4 +13,4 @@ class Lookup(Source):
 
 class RowFilter(Settings):
     where: Text | None = None
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**63)] = 0  # of `_random`
+    seed: Seed = 0  # of `_random`

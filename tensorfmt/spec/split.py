@@ -8,7 +8,7 @@ import pydantic
 from pydantic import model_validator
 
 from tensorfmt.settings import Settings
-from tensorfmt.spec.values import Column, Columns, OneOrMore, Text
+from tensorfmt.spec.values import Column, Columns, OneOrMore, Seed, Text
 
 ONLY_SPLIT = "train"
 
@@ -23,7 +23,7 @@ class Split(Settings):
     by: Columns | None = None
     by_as: OneOrMore[Literal["text", "number"]] | None = None  # for all of `by`, or for each
     source: Column | None = None
-    seed: Annotated[int, pydantic.Field(ge=0, lt=2**63)] = 0
+    seed: Seed = 0
     files: dict[str, OneOrMore[Text]] | None = None
     days: dict[str, str] | None = None  # half-open ranges over the window, oldest day first
     column: Column | None = None  # which holds the name of each row's split

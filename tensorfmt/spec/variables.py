@@ -44,6 +44,11 @@ def _value(found: re.Match[str], variables: Mapping[str, str], styles: Mapping[s
         raise UsageError(f"{found[0]} is outside the calendar", remedy="Correct it") from None
 
 
+def escape_braces(text: str) -> str:
+    """Text that ``fill`` gives back as it is."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def names_in(text: str) -> set[str]:
     return {found["name"] for found in _VARIABLE.finditer(text) if found["name"]}
 
@@ -60,7 +65,7 @@ def fill_all_but_period(text: str, variables: Mapping[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
         if found["name"] in (None, *_PERIOD_STYLES):
             return found[0]
-        return re.sub("[{}]", r"\g<0>\g<0>", _value(found, variables, {"date": _DAY}))
+        return escape_braces(_value(found, variables, {"date": _DAY}))
 
     return _VARIABLE.sub(value, text)
 

@@ -13,7 +13,7 @@ from tensorfmt.settings import Settings
 
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) *(s|m|min|h)")
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
-_MOST_PERIODS = 100_000
+MOST_PERIODS = 100_000
 
 
 def _seconds(given: Any) -> Any:
@@ -24,7 +24,7 @@ def _seconds(given: Any) -> Any:
     return float(found[1]) * _SECONDS[found[2]]
 
 
-_Count = Annotated[StrictInt, pydantic.Field(gt=0, le=_MOST_PERIODS)]
+_Count = Annotated[StrictInt, pydantic.Field(gt=0, le=MOST_PERIODS)]
 _Duration = Annotated[float, pydantic.BeforeValidator(_seconds), pydantic.Field(ge=0)]
 
 

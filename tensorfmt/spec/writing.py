@@ -1,6 +1,7 @@
-"""Writes keys as a spec's TOML has them, for messages that say what to add."""
+"""Writes keys and values as TOML, for ``init`` and for messages that say what to add to a spec."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,16 +11,16 @@ def one_or_more(values: Sequence[str]) -> str | Sequence[str]:
 
 
 def toml_key(key: str) -> str:
-    return key if key.isascii() and key.isidentifier() else _toml(key)
+    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else toml_value(key)
 
 
 def toml_line(key: str, value: Any) -> str:
-    return f"{toml_key(key)} = {_toml(value)}"
+    return f"{toml_key(key)} = {toml_value(value)}"
 
 
-def _toml(value: Any) -> str:
+def toml_value(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"{{ {', '.join(toml_line(*item) for item in value.items())} }}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(toml_value, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")  # TOML has no bare DEL

@@ -1,1 +1,1 @@
-"""What helps people look at data: ``init``, ``inspect``, ``report`` and ``diff``."""
+"""What helps people look at data: ``init``, ``inspect``, ``head``, ``report`` and ``diff``."""

@@ -66,7 +66,7 @@ def _table() -> str:
 
 
 def _samples() -> list[dict[str, Any]]:
-    """No format holds them all."""
+    """Small tables of every kind of column. Each format can hold only some of them."""
     matrix, lists = np.arange(ROWS * 4).reshape(ROWS, 4) % 200, [[n, n + 1] for n in range(ROWS)]
     tensors = [{"x": matrix.astype(dtype)} for dtype in DTYPES]
     columns = {dtype: matrix[:, 0].astype(dtype) for dtype in DTYPES}
@@ -101,10 +101,8 @@ def _builds(folder: Path) -> None:
     table = {"paths": str(folder / "table.csv"), "format": "csv", "header": True}
     ratios = {"ratios": {"train": 0.8, "test": 0.2}, "seed": 1}
     _build(folder, table, fields=_FIELDS, batches={"size": 32}, split=ratios, shuffle={"seed": 1})
-    by_word, multislot = (
-        {**ratios, "by": "word"},
-        {"size": 32, "format": "multislot", "keep_zeros": True},
-    )
+    by_word = {**ratios, "by": "word"}
+    multislot = {"size": 32, "format": "multislot", "keep_zeros": True}
     _build(folder, table, fields=_FIELDS, batches=multislot, split=by_word, shards={"size": "4KiB"})
     for dtype in DTYPES:
         values = np.arange(ROWS * 4).reshape(ROWS, 4) % 200
@@ -122,7 +120,7 @@ def _builds(folder: Path) -> None:
 
 
 def _special_cases(folder: Path) -> None:
-    """What only an option, or more data, leads to."""
+    """Kernels that run only under some option, or on more data."""
     for name, text, read in [
         ("csv", "1  2\n", {"header": False, "delimiter": "whitespace"}),
         ("libsvm", "1 0:2 # a comment\n", _READ["libsvm"]),

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from tensorfmt import storage
 from tensorfmt.errors import DataError, Error, excerpt
 from tensorfmt.formats.arrow.normalizing import Normalizer
-from tensorfmt.formats.schema import describe, parts_of
+from tensorfmt.formats.schema import describe, describe_slot, parts_of, slot_of
 from tensorfmt.formats.sourcing.remedies import as_read_options, without_spec
 from tensorfmt.formats.sourcing.sources import open_readers, open_rows
 from tensorfmt.parallel import cores, map_ahead
@@ -29,18 +29,12 @@ class Overview(NamedTuple):
     facts: dict[str, Any]
     schema: pa.Schema
 
-    def _described(self, limit: int | None = None) -> Iterator[dict[str, Any]]:
-        for field in itertools.islice(self.schema, limit):
-            notes = {key: (field.metadata or {}).get(key.encode(), b"") for key in ("slot", "dim")}
-            plain = {"name": field.name, "type": describe(field.type), "nullable": field.nullable}
-            yield plain | {
-                k: int(v) if v.isdigit() else v.decode(errors="replace")
-                for k, v in notes.items()
-                if v
-            }
-
     def plain(self) -> dict[str, Any]:
-        return self.facts | {"fields": list(self._described())}
+        fields = [
+            {"name": f.name, "type": describe(f.type), "nullable": f.nullable} | slot_of(f)
+            for f in self.schema
+        ]
+        return self.facts | {"fields": fields}
 
     def readable(self) -> dict[str, str]:
         def text(value: Any) -> str:
@@ -53,9 +47,9 @@ class Overview(NamedTuple):
 
     def columns(self) -> list[tuple[str, str, str]]:
         rows = [("Field", "Type", "Slot")]
-        for field in self._described(SHOWN_COLUMNS):
-            slot = field.get("slot", "") + (f", dim {field['dim']:,}" if "dim" in field else "")
-            rows.append((field["name"], field["type"] + " or null" * field["nullable"], slot))
+        for field in itertools.islice(self.schema, SHOWN_COLUMNS):
+            type_ = describe(field.type) + " or null" * field.nullable
+            rows.append((field.name, type_, describe_slot(field)))
         more = len(self.schema) - SHOWN_COLUMNS
         return [*rows, (f"and {more:,} more", "", "")] if more > 0 else rows
 

@@ -194,9 +194,8 @@ def _fits(version: Version, recipe: Recipe) -> bool:
 
     def basis(described: Any) -> Any:
         fitted = {plan.name for plan in recipe.fields if any(plan.fitted_steps())}
-        return [plan for plan in described["fields"] if plan["name"] in fitted], described.get(
-            "rows"
-        )
+        plans = [plan for plan in described["fields"] if plan["name"] in fitted]
+        return plans, described.get("rows")
 
     has_all = version.manifest.fitted.keys() >= recipe.fitted_steps.keys()
     return has_all and basis(version.manifest.recipe) == basis(recipe.described)

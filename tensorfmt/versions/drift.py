@@ -167,6 +167,11 @@ def _compare_field(
 
 
 def _rate_change(before: float, after: float, scarcity: float, caution: float) -> float:
+    """The change in a rate, less what sampling could cause.
+
+    ``scarcity`` is 1/n + 1/m for samples of n and m rows. Chance exceeds the margin with a
+    probability of about exp(-``caution``).
+    """
     middle = (before + after) / 2
     return max(abs(after - before) - math.sqrt(2 * caution * middle * (1 - middle) * scarcity), 0)
 

@@ -1,4 +1,4 @@
-"""A version's fitted statistics and vocabularies."""
+"""A version's fitted statistics and vocabularies, and the plans of the fields that use them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.transforms.step import FittedStep
-from tensorfmt.versions.manifest import Entry, read_entry
+from tensorfmt.versions.manifest import Entry, Version, read_entry
 
 WAITING = "waiting:"  # before a vocabulary's name: its tokens that are still too rare for an id
 
@@ -25,6 +26,11 @@ def to_bytes(table: pa.Table) -> bytes:
 
 def from_bytes(content: bytes | pa.Buffer) -> pa.Table:
     return pa.ipc.open_file(content).read_all()
+
+
+def field_plans(version: Version) -> dict[str, FieldPlan]:
+    """How the version's build made each field."""
+    return {plan["name"]: FieldPlan.parse(plan) for plan in version.manifest.recipe["fields"]}
 
 
 def load_state(step: FittedStep, folder: str, entry: Entry) -> Any:

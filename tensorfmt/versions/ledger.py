@@ -1,4 +1,4 @@
-"""What finished work left behind, by key. A record that is damaged counts as absent."""
+"""Small records of finished work in ``.work/``. A record that is damaged counts as absent."""
 
 from dataclasses import dataclass
 

@@ -22,7 +22,7 @@ KEEP_DAYS = 7
 def prune(
     location: storage.Location, keep_days: float = KEEP_DAYS, dry_run: bool = False
 ) -> list[Listed]:
-    """Says which versions went."""
+    """Returns the versions that were deleted, or with ``dry_run`` would be."""
     layout = layout_of(location)
     oldest_kept = history.now() - datetime.timedelta(days=keep_days)
     listed, files = list_versions(layout.root), files_by_version(layout)

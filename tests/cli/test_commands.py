@@ -34,6 +34,13 @@ def run(project, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.parametrize("metadata", [{"dim": "time"}, {"slot": "7", "dim": "3"}])
+def test_inspect_takes_another_programs_metadata(run, metadata):
+    schema = pa.schema([pa.field("x", pa.int64(), metadata=metadata)])
+    pq.write_table(pa.table({"x": [1]}, schema), "other.parquet")
+    assert "int64" in run("inspect other.parquet")
+
+
 def test_a_datasets_life(run, project):
     assert "no version is published yet" in run("plan dataset.toml")
     assert not project.out.exists()

@@ -7,10 +7,17 @@ import pytest
 import tensorfmt
 from tensorfmt import columns, storage
 from tensorfmt.formats import registry
+from tensorfmt.formats.conversion.source import ConvertSource
 from tensorfmt.formats.conversion.verifying import verify
-from tensorfmt.formats.convert import rows_to_write
+from tensorfmt.formats.sourcing.choosing import Choice
 
 SPARSE = columns.sparse_type(pa.int64(), pa.float32())
+
+
+def rows_for(table, name):
+    """What the format's writer is given, as in a conversion job."""
+    format_ = registry.load(name)
+    return ConvertSource(table).rows(None, None, Choice(target=format_), format_.suffixes[0], 1)
 
 
 def tables(last):
@@ -62,8 +69,8 @@ def test_a_file_is_equal_to_its_source_and_to_no_other(tmp_path, name, write):
         except tensorfmt.Error:
             continue
         written.append(kind)
-        verify(rows_to_write(pa.table(table), url, **how), storage.open_input(url), name, write)
+        verify(rows_for(pa.table(table), name), storage.open_input(url), name, write)
         for wrong in (pa.table(other), pa.table(table)[:2]):
             with pytest.raises(tensorfmt.DataError, match="does not read back"):
-                verify(rows_to_write(wrong, url, **how), storage.open_input(url), name, write)
+                verify(rows_for(wrong, name), storage.open_input(url), name, write)
     assert written

@@ -1,4 +1,7 @@
-"""From all the ways Arrow can spell a column to the one that ``tensorfmt.columns`` uses."""
+"""Converts Arrow's many types to the usual ones: those that ``tensorfmt.columns`` lists.
+
+For example, ``large_string`` and a dictionary of strings both become ``string``.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +17,9 @@ from tensorfmt.formats.arrow.stand_ins import for_copying
 from tensorfmt.formats.blocks import Block
 from tensorfmt.formats.schema import parts_of
 
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
-_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_LISTS = (
+STRING_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
+LIST_TYPES = (
     pa.ListType,
     pa.LargeListType,
     pa.ListViewType,
@@ -35,9 +38,13 @@ def usual_type(type_: pa.DataType) -> pa.DataType:
         return type_
     if pa.types.is_dictionary(type_) or pa.types.is_run_end_encoded(type_):
         return usual_type(type_.value_type)
-    if type_ in _STRINGS or isinstance(type_, pa.JsonType):
+    if type_ in STRING_TYPES or isinstance(type_, pa.JsonType):
         return pa.string()
-    if type_ in _BINARIES or isinstance(type_, pa.UuidType) or pa.types.is_fixed_size_binary(type_):
+    if (
+        type_ in BINARY_TYPES
+        or isinstance(type_, pa.UuidType)
+        or pa.types.is_fixed_size_binary(type_)
+    ):
         return pa.binary()
     if isinstance(type_, pa.Bool8Type):
         return pa.bool_()
@@ -51,7 +58,7 @@ def usual_type(type_: pa.DataType) -> pa.DataType:
             return columns.type_of(layout[0], (type_.list_size, *layout[1]))
         if columns.is_text(item):
             return pa.list_(item, type_.list_size)
-    if isinstance(type_, _LISTS):
+    if isinstance(type_, LIST_TYPES):
         lists = pa.list_(usual_type(type_.value_type))
         form = parts_of(lists)
         return form.type() if form else lists if _has_plain_items(lists) else type_
@@ -59,7 +66,7 @@ def usual_type(type_: pa.DataType) -> pa.DataType:
 
 
 def _has_plain_items(type_: pa.DataType) -> bool:
-    """Whether the items below all lists are such as a dtype can be given to."""
+    """True if the items inside all lists are numbers, text, times, decimals or nulls."""
     while pa.types.is_list(type_) and not columns.is_sparse(type_):
         type_ = type_.value_type
     plain = (pa.types.is_null, pa.types.is_decimal, pa.types.is_temporal)
@@ -85,11 +92,11 @@ def _decoded(column: pa.Array) -> pa.Array:
 
 
 def null_items(column: pa.Array) -> Array | None:
-    """A mask over the usual form's flat items, if nulls among them are all that can be amiss."""
+    """Which of the usual form's flat items are null. None if the items are structs or the like."""
     column = _decoded(column)
     if isinstance(column.type, pa.FixedShapeTensorType) and not column.type.permutation:
         column = column.storage
-    if not isinstance(column.type, _LISTS):
+    if not isinstance(column.type, LIST_TYPES):
         is_leaf = not getattr(column.type, "storage_type", column.type).num_fields
         return nulls_of(column) if is_leaf else None
     if pa.types.is_list(usual_type(column.type)):
@@ -115,7 +122,7 @@ def _convert(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Array | No
         return gaps_as_empty(column), nulls
     if isinstance(type_, columns.VaryingTensor):
         storage, inner = _convert(column.storage, type_.storage_type)
-        return type_.wrap_array(storage), _either(inner, _missized(storage, type_))
+        return type_.wrap_array(storage), _either(inner, _has_wrong_size(storage, type_))
     if pa.types.is_struct(type_):
         parts, masks = zip(*map(_convert, column.flatten(), [f.type for f in type_]), strict=True)
         return pa.StructArray.from_arrays(parts, type_.names), _either(*masks)
@@ -159,7 +166,7 @@ def _convert_cells(column: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Arra
     return columns.from_numpy(values.reshape(rows, *layout[1])), bad
 
 
-def _missized(storage: pa.Array, type_: columns.VaryingTensor) -> Array:
+def _has_wrong_size(storage: pa.Array, type_: columns.VaryingTensor) -> Array:
     sizes = columns.to_numpy(columns.cells(storage.field("sizes")))
     counts = sizes.reshape(-1, type_.shape.count(-1)).prod(1, np.float64)
     offsets, _ = columns.unnest(storage.field("data"))
@@ -193,7 +200,7 @@ class Normalizer:
         if not self._work:
             return Block(batch.replace_schema_metadata())
         arrays, bad_rows = batch.columns, []
-        if self._is_usual and all(_is_plainly_whole(arrays[position]) for position in self._work):
+        if self._is_usual and all(_has_no_nulls(arrays[position]) for position in self._work):
             return Block(batch.replace_schema_metadata())
         for position in self._work:
             field = self._fields[position]
@@ -202,21 +209,19 @@ class Normalizer:
         return Block(pa.RecordBatch.from_arrays(arrays, schema=self.schema), bad_rows)
 
 
-def _is_plainly_whole(column: pa.Array) -> bool:
+def _has_no_nulls(column: pa.Array) -> bool:
     """A quick test that most lists and tensors pass: no null anywhere in their memory."""
     column = getattr(column, "storage", column)
     if column.null_count:
         return False
     if pa.types.is_struct(column.type):  # a varying tensor's sizes have to be checked too
-        return column.type.names == ["id", "value"] and all(
-            map(_is_plainly_whole, column.flatten())
-        )
-    return not column.type.num_fields or _is_plainly_whole(column.values)
+        return column.type.names == ["id", "value"] and all(map(_has_no_nulls, column.flatten()))
+    return not column.type.num_fields or _has_no_nulls(column.values)
 
 
 def usual_column(column: pa.Array, field: pa.Field) -> tuple[pa.Array, Array | tuple[()]]:
-    """The column as ``field``, whose whole values stay null if they may be, and its bad rows."""
-    if column.type == field.type and _is_plainly_whole(column):
+    """The column in ``field``'s type, and the rows with a null that ``field`` does not allow."""
+    if column.type == field.type and _has_no_nulls(column):
         return column, ()
     column = _decoded(column)
     if not _has_plain_items(field.type):

@@ -66,7 +66,9 @@ class ParquetReader(PyArrowReader[ReadOptions]):
         schema = self._file(file, self.options.int96).schema_arrow
         if len(schema) == 1 and schema.field(0).metadata == _NO_COLUMNS.field(0).metadata:
             return pa.schema([])
-        return stand_ins.restored(schema, stand_ins.for_parquet, stand_ins.for_lawless_parquet)
+        return stand_ins.restored(
+            schema, stand_ins.for_parquet, stand_ins.for_parquet_keeping_invalid
+        )
 
     def _parts(self) -> list[tuple[int, int]]:
         groups = list(map(self._metadata.row_group, range(self._metadata.num_row_groups)))
@@ -137,11 +139,11 @@ def _leaves_that_repeat(schema: pa.Schema) -> list[str]:
     return [leaf.path for leaf in stored if leaf.physical_type not in ("FLOAT", "DOUBLE")]
 
 
-def _has_laws(type_: pa.DataType) -> bool:
+def _has_dates_or_decimals(type_: pa.DataType) -> bool:
     return any(pa.types.is_date64(t) or pa.types.is_decimal(t) for t in types_in(type_))
 
 
-def _breaks_laws(column: pa.Array) -> bool:
+def _is_invalid(column: pa.Array) -> bool:
     """Whether a date has a time of day or a decimal too many digits, which Parquet would cut."""
     try:
         column.validate(full=True)
@@ -151,23 +153,23 @@ def _breaks_laws(column: pa.Array) -> bool:
 
 
 def _storable(rows: Rows) -> Rows:
-    """The rows under their stand-ins. The first batch tells which columns are lawless."""
+    """The rows under their stand-ins. The first batch tells which columns hold invalid values."""
     if not len(rows.schema):
         return Rows(
             _NO_COLUMNS, (pa.record_batch([pa.nulls(len(b))], _NO_COLUMNS) for b in rows.batches)
         )
     fields, batches = list(stand_ins.noted(rows.schema, stand_ins.for_parquet)), iter(rows.batches)
-    lawful = [n for n, type_ in enumerate(rows.schema.types) if _has_laws(type_)]
-    firsts = list(islice(filter(len, batches), bool(lawful)))
-    for position in [n for n in lawful for first in firsts if _breaks_laws(first.column(n))]:
+    watched = [n for n, type_ in enumerate(rows.schema.types) if _has_dates_or_decimals(type_)]
+    firsts = list(islice(filter(len, batches), bool(watched)))
+    for position in [n for n in watched for first in firsts if _is_invalid(first.column(n))]:
         alone = pa.schema([rows.schema.field(position)])
-        (fields[position],) = stand_ins.noted(alone, stand_ins.for_lawless_parquet)
-        lawful.remove(position)
+        (fields[position],) = stand_ins.noted(alone, stand_ins.for_parquet_keeping_invalid)
+        watched.remove(position)
     schema = pa.schema(fields, rows.schema.metadata)
     is_same = schema == rows.schema
 
     def stored(batch: pa.RecordBatch) -> pa.RecordBatch:
-        for name in (fields[n].name for n in lawful if _breaks_laws(batch.column(n))):
+        for name in (fields[n].name for n in watched if _is_invalid(batch.column(n))):
             cause = "Parquet would cut a date with a time of day, or a decimal of too many digits"
             raise DataError(cause, place=f"the column {name!r}", remedy="Write arrow")
         return batch if is_same else retyped_batch(batch, schema)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tensorfmt import columns
-from tensorfmt.columns.nesting import keep_nulls, nulls_of, with_nulls
+from tensorfmt.columns.nesting import keep_nulls, nulls_of, take_or_null
 from tensorfmt.formats.arrow.nested import fields_of, map_children
 
 _INTERVAL = np.dtype([("months", "<i4"), ("days", "<i4"), ("nanoseconds", "<i8")])
@@ -143,7 +143,7 @@ def _union_as_struct(union: pa.Array, type_: pa.DataType) -> pa.Array:
     )
     for position, code in enumerate(union.type.type_codes):
         values = retyped(union.field(position), type_.field(position + 1).type)
-        members.append(values.take(with_nulls(columns.from_numpy(places), codes != code)))
+        members.append(take_or_null(values, places, codes == code))
     return pa.StructArray.from_arrays([union.type_codes, *members], fields=list(type_))
 
 

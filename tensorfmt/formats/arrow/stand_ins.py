@@ -71,7 +71,7 @@ def for_copying(type_: pa.DataType) -> pa.DataType:
 
 
 def for_parquet(type_: pa.DataType, lawless: bool = False, inner: bool = False) -> pa.DataType:
-    """``lawless`` makes room for dates with a time of day, and decimals past their precision."""
+    """``lawless`` makes room for dates with a time of day, and decimals of too many digits."""
 
     def child(type_: pa.DataType) -> pa.DataType:
         return for_parquet(type_, lawless, inner=True)
@@ -99,7 +99,7 @@ def for_parquet(type_: pa.DataType, lawless: bool = False, inner: bool = False) 
     return map_child_types(type_, child) if _has_children(type_) else _leaf(type_, lawless)
 
 
-def for_lawless_parquet(type_: pa.DataType) -> pa.DataType:
+def for_parquet_keeping_invalid(type_: pa.DataType) -> pa.DataType:
     return for_parquet(type_, lawless=True)
 
 

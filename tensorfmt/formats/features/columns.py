@@ -10,6 +10,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.columns.nesting import take_or_null
 from tensorfmt.columns.rebatching import sums_between
 from tensorfmt.formats.features.types import Feature
 from tensorfmt.formats.features.values import KINDS, Found, Lists
@@ -23,13 +24,13 @@ Flaw = tuple[Array, Callable[[int], str], str]
 _RESTATE = "Correct the record, or the feature's type in `features`"
 
 
-def places_in(shapes: Lists) -> Array:
+def sizes_of(shapes: Lists) -> Array:
     """The product of each shape; 0 where there is none."""
-    places, stated = np.zeros(len(shapes.counts), np.uint64), shapes.counts > 0
+    sizes, stated = np.zeros(len(shapes.counts), np.uint64), shapes.counts > 0
     if stated.any():
         starts = starts_of(shapes.counts)[:-1]
-        places[stated] = np.multiply.reduceat(shapes.numbers("uint64"), starts[stated])
-    return places
+        sizes[stated] = np.multiply.reduceat(shapes.numbers("uint64"), starts[stated])
+    return sizes
 
 
 def _flaws(feature: Feature, found: Found, kindless: Kindless) -> Iterator[Flaw]:
@@ -55,21 +56,21 @@ def _flaws(feature: Feature, found: Found, kindless: Kindless) -> Iterator[Flaw]
 
 
 def _tensor_flaws(sparse: bool, counts: Array, ids: Lists, shapes: Lists) -> Iterator[Flaw]:
-    places, shaped = places_in(shapes), shapes.counts > 0
+    sizes, shaped = sizes_of(shapes), shapes.counts > 0
     if not sparse:
         yield ids.counts > 0, lambda i: "it is sparse", _RESTATE
-        unfit = shaped & (places != counts.view(np.uint64))
-        yield unfit, lambda i: f"it has {counts[i]} values for a shape of {places[i]}", _RESTATE
+        unfit = shaped & (sizes != counts.view(np.uint64))
+        yield unfit, lambda i: f"it has {counts[i]} values for a shape of {sizes[i]}", _RESTATE
         return
     yield (
         ids.counts != counts,
         lambda i: f"it has {ids.counts[i]} keys for {counts[i]} values",
         _RESTATE,
     )
-    outside = ids.numbers("uint64") >= places.repeat(ids.counts)
+    outside = ids.numbers("uint64") >= sizes.repeat(ids.counts)
     if outside.any():
         beyond = shaped & (sums_between(outside, starts_of(ids.counts)) > 0)
-        yield beyond, lambda i: f"a key is not below its shape, {places[i]}", "Correct the record"
+        yield beyond, lambda i: f"a key is not below its shape, {sizes[i]}", "Correct the record"
 
 
 def _not_text(values: Lists) -> Array:
@@ -118,7 +119,7 @@ def _stand_in(form: TypeParts, type_: pa.DataType) -> pa.Array:
         return columns.nest(np.zeros(2, np.int32), pa.nulls(0, type_.value_type))
     width = math.prod(form.shape)
     if text := TEXT_TYPES.get(form.dtype):
-        return _shaped(pa.repeat(pa.scalar("", text), width), form)
+        return _shaped(columns.text_array([""] * width, text), form)
     return _shaped(columns.from_numpy(np.zeros(width, form.dtype)), form)
 
 
@@ -141,7 +142,7 @@ def column_of(
     column = _rows(feature.form, _only(found, good)) if found else pa.nulls(0, type_)
     order = np.where(good, good.cumsum() - 1, len(column))
     if feature.nullable:
-        return column.take(pa.array(order, mask=~good)), list(bad_rows.values())
+        return take_or_null(column, order, good), list(bad_rows.values())
     remedy = "Correct the record, or end the feature's type with ? in `features`"
     for row in np.flatnonzero(~good).tolist():
         bad_rows.setdefault(row, BadRow(row, name, "", "the record lacks this feature", remedy))

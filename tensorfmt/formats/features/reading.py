@@ -15,7 +15,7 @@ from tensorfmt.columns import Shape
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import Block, NoFeaturesError, SeekPoint
-from tensorfmt.formats.features.columns import Kindless, column_of, places_in
+from tensorfmt.formats.features.columns import Kindless, column_of, sizes_of
 from tensorfmt.formats.features.protobuf import Grammar, Spans
 from tensorfmt.formats.features.types import NO_KIND, Feature, parse_features
 from tensorfmt.formats.features.values import KINDS, Found, Key, Lists
@@ -66,7 +66,7 @@ class _Seen:
         if len(counts := values.counts[values.kinds > 0] if kinds[0] else values.counts):
             self.counts.update((int(counts.min()), int(counts.max())))
         if found.ids and found.shapes:
-            all_zeros = (values.counts == 0) & (places_in(found.shapes) > 0)
+            all_zeros = (values.counts == 0) & (sizes_of(found.shapes) > 0)
             self.sparse |= bool(found.ids.counts.any() or all_zeros.any())
             if found.shapes.counts.any():
                 self.shapes |= _distinct(found.shapes) - {()}

@@ -17,7 +17,7 @@ from tensorfmt.formats.features import protobuf_writing as wire
 from tensorfmt.formats.framed import WriteBatch, check_names, label_of, value_offsets, write_records
 from tensorfmt.formats.recordio import is_raw
 from tensorfmt.formats.scatter import Fragment, joined, records_of
-from tensorfmt.formats.schema import TEXT_TYPES, describe, parts_of
+from tensorfmt.formats.schema import TEXT_TYPES, describe, dim_of, parts_of, slot_of
 from tensorfmt.recordio import ChunkWriter, Records
 from tensorfmt.settings import Settings
 from tensorfmt.slots.samples import ids_outside
@@ -58,15 +58,15 @@ class _Entry:
         column, dot, key = place.partition(".")
         self.number, self._key = MAPS[column], key if dot else USUAL_KEY
         self._names = [field.name for field in fields]
-        kinds, notes = set(map(_kind_of, fields)), fields[0].metadata or {}
+        kinds = set(map(_kind_of, fields))
         self._kind = max(kinds, key=["int32", "float32", "float64", "binary"].index)
-        self._only_ids = notes.get(b"slot") == b"sparse" and self._kind == "int32"
+        self._only_ids = _fills_sparse_slot(fields[0]) and self._kind == "int32"
         self._dim = 0
         if len(fields) > 1 and not all(map(_is_dense, fields)):
             cause = f"{', '.join(self._names[:8])} cannot be joined into one dense vector"
             raise UsageError(cause, remedy="Choose the features and the label with `columns=[...]`")
         if self._only_ids or columns.is_sparse(fields[0].type):
-            self._dim = dim or int(stated if (stated := notes.get(b"dim", b"")).isdigit() else 0)
+            self._dim = dim or dim_of(fields[0]) or 0
             if not 0 < self._dim < 2**64:
                 cause = (
                     f"sparse rows state their number of columns, and {fields[0].name!r} has none"
@@ -113,10 +113,12 @@ class _Entry:
         return joined([wire.numbers(1, values, offsets), wire.numbers(2, ids, offsets), shape])
 
 
+def _fills_sparse_slot(field: pa.Field) -> bool:
+    return slot_of(field).get("slot") == "sparse"
+
+
 def _is_dense(field: pa.Field) -> bool:
-    return (
-        bool(columns.fixed_layout(field.type)) and (field.metadata or {}).get(b"slot") != b"sparse"
-    )
+    return bool(columns.fixed_layout(field.type)) and not _fills_sparse_slot(field)
 
 
 def places_of(

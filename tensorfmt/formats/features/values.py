@@ -1,5 +1,7 @@
-"""Where a run of records holds each feature's values. TFRecord and SageMaker agree in outline:
-a map from names to messages, whose one field is a list of floats, of integers or of bytes.
+"""Finds each feature's values in a run of records.
+
+In both TFRecord and SageMaker, a record is a map from names to messages, and each message holds one
+list of floats, of integers or of bytes.
 """
 
 from collections.abc import Mapping

@@ -11,6 +11,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow
+from tensorfmt.columns.nesting import take_or_null
 from tensorfmt.errors import excerpt
 from tensorfmt.formats.jsonl.scalars import BAD, BOOL, ESCAPED_TEXT, LIST, NULL, OBJECT
 from tensorfmt.formats.jsonl.shapes import member_name
@@ -62,7 +63,7 @@ class Arrays:
             return values
         order = np.full(size, -1, np.int32)
         order[owners] = np.arange(len(owners))
-        return values.take(_masked(columns.from_numpy(order), order >= 0))
+        return take_or_null(values, order, order >= 0)
 
     def _array(self, node: int, type_: pa.DataType, name: str) -> pa.Array:
         """One entry for each of the node's values."""

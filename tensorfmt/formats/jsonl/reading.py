@@ -29,7 +29,7 @@ from tensorfmt.formats.base import (
 from tensorfmt.formats.glancing import GLANCE_BYTES, BeyondGlanceError, is_glancing
 from tensorfmt.formats.jsonl.arrays import Arrays
 from tensorfmt.formats.jsonl.scalars import BAD
-from tensorfmt.formats.jsonl.shapes import Shape
+from tensorfmt.formats.jsonl.shapes import KeyShape
 from tensorfmt.formats.jsonl.tokens import Tokens, too_many_keys
 from tensorfmt.formats.jsonl.writing import write
 from tensorfmt.formats.picks import Picker, is_scalar, positions
@@ -46,13 +46,13 @@ _Use = tuple[tuple[int, ...], str | None]  # a path among struct members, and th
 
 class JsonlOptions(Settings):
     as_text: tuple[str, ...] = ()
-    _shape: Shape | None = pydantic.PrivateAttr(None)  # of all of a source's files together
+    _shape: KeyShape | None = pydantic.PrivateAttr(None)  # of all of a source's files together
 
 
 class _Outline(NamedTuple):
     """What a first pass over a file finds."""
 
-    shape: Shape
+    shape: KeyShape
     rows: int
     starts: list[SeekPoint]  # of the blocks that have rows; `extra` counts the lines before each
 
@@ -91,7 +91,7 @@ def _for_uses(field: pa.Field, uses: set[_Use]) -> pa.Field:
 
 
 def _with_bad_rows(block: Block, own: Block) -> Block:
-    """One cause for each row. A bad line also has null for every value, which is no news."""
+    """Only the first cause for each row: a malformed line would also be bad for its nulls."""
     found: dict[int, BadRow] = {}
     for bad_row in (*own.bad_rows, *block.bad_rows):
         found.setdefault(bad_row.row, bad_row)
@@ -116,7 +116,7 @@ class JsonlReader(Reader[JsonlOptions]):
         def tokenize(block: scan.TextBlock) -> tuple[int, Tokens]:
             return block.offset, Tokens(block.text, url)
 
-        shape, starts, rows, lines = Shape(), [], 0, 0
+        shape, starts, rows, lines = KeyShape(), [], 0, 0
         for offset, tokens in map_ahead(tokenize, self._lines.read(0, size), self._useful_threads):
             if is_glancing.get() and offset >= GLANCE_BYTES + BLOCK_BYTES:
                 break  # every block that starts within the glance has been seen
@@ -243,7 +243,7 @@ def shared_options(options: JsonlOptions, sources: Iterable[storage.Input]) -> J
     """Options under which every file has the keys and types of all of them together."""
     if options._shape:
         return options
-    shared, shape = options.model_copy(), Shape()
+    shared, shape = options.model_copy(), KeyShape()
     for source in sources:
         shape.add(JsonlReader(source, options, parallel.cores()).outline.shape)
         if shape.paths() > limits.MAX_FEATURES:

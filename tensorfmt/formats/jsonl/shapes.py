@@ -26,14 +26,17 @@ def member_name(outer: str, key: str) -> str:
 
 
 @dataclass(eq=False)
-class Shape:
-    """Of one path of keys. ``inner`` has an object's members, and under None a list's items."""
+class KeyShape:
+    """How many values of each kind lie under one path of keys.
+
+    ``inner`` has the shapes of an object's members and, under None, that of a list's items.
+    """
 
     counts: Array = field(default_factory=lambda: np.zeros(len(kind.KINDS), np.int64))
-    inner: dict[str | None, "Shape"] = field(default_factory=dict)
+    inner: dict[str | None, "KeyShape"] = field(default_factory=dict)
 
-    def _at(self, key: str | None) -> "Shape":
-        return self.inner.get(key) or self.inner.setdefault(key, Shape())
+    def _at(self, key: str | None) -> "KeyShape":
+        return self.inner.get(key) or self.inner.setdefault(key, KeyShape())
 
     def add_tokens(self, tokens: Tokens) -> None:
         shapes = {0: self}
@@ -42,7 +45,7 @@ class Shape:
             shapes[node] = shapes[parent]._at(key)
             shapes[node].counts += tokens.counts[node]
 
-    def add(self, other: "Shape") -> None:
+    def add(self, other: "KeyShape") -> None:
         self.counts += other.counts
         for key, shape in other.inner.items():
             self._at(key).add(shape)
@@ -68,6 +71,6 @@ class Shape:
             members = [(key, shape) for key, shape in self.inner.items() if key is not None]
             return pa.struct([(k, s._type(member_name(name, k), as_text)) for k, s in members])
         if lists and lists >= scalars.sum():
-            return pa.list_(self.inner.get(None, Shape())._type(name, as_text))
+            return pa.list_(self.inner.get(None, KeyShape())._type(name, as_text))
         kinds = set(np.flatnonzero(scalars).tolist())
         return next((type_ for type_, held in _SCALAR_TYPES if kinds <= held), pa.string())

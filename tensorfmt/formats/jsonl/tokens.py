@@ -12,9 +12,7 @@ import pyarrow as pa
 from tensorfmt import columns, limits
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
-from tensorfmt.formats.jsonl.scalars import (
-    KINDS,
-)
+from tensorfmt.formats.jsonl.scalars import KINDS
 from tensorfmt.formats.jsonl.tokenizer import (
     MAX_DEPTH,
     NAME_AT,

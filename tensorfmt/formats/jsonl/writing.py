@@ -13,12 +13,11 @@ from tensorfmt.columns import Array
 from tensorfmt.columns.nesting import nulls_of
 from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError
-from tensorfmt.formats.arrow.normalizing import usual_column, usual_type
+from tensorfmt.formats.arrow.normalizing import LIST_TYPES, STRING_TYPES, usual_column, usual_type
 from tensorfmt.formats.arrow.retyping import retyped
 from tensorfmt.formats.arrow.stand_ins import for_copying
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.casts import cast_column, has_text_form
-from tensorfmt.formats.text.numbers import strings_of
 from tensorfmt.formats.text.token_lines import side_by_side
 from tensorfmt.formats.text.write import Text, spell
 from tensorfmt.kernels.intrinsics import (
@@ -34,14 +33,6 @@ from tensorfmt.kernels.stretches import SLACK, copy_bytes, int64s, starts_of
 from tensorfmt.settings import Settings
 
 _QUOTE, _BACKSLASH, _COMMA, _OPEN, _CLOSE = b'"\\,[]'
-_LISTS = (
-    pa.ListType,
-    pa.LargeListType,
-    pa.FixedSizeListType,
-    pa.ListViewType,
-    pa.LargeListViewType,
-)
-_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 # For each byte that a string must escape, the escape's length and then its bytes.
 _ESCAPES = np.zeros((_BACKSLASH + 1, 8), np.uint8)
 for _byte in (*range(32), _QUOTE, _BACKSLASH):
@@ -56,7 +47,7 @@ def _as_arrow(text: Text) -> pa.Array:
 def _replaced(text: Text, where: Array, word: bytes) -> Text:
     if not where.any():
         return text
-    scalar = strings_of([word]).view(pa.binary())[0]
+    scalar = columns.text_array([word], pa.binary())[0]
     changed = pc.if_else(columns.from_numpy(where), scalar, _as_arrow(text))
     offsets, data = columns.text_buffers(changed)
     return Text(data, offsets)
@@ -102,36 +93,35 @@ def _check_names(names: list[str]) -> None:
             raise UsageError(f"{name!r} would be a key twice", remedy="Leave one out, or rename it")
 
 
-def _spelled(column: pa.Array, name: str) -> Text:
-    """Each value as JSON."""
+def _as_json(column: pa.Array, name: str) -> Text:
     type_, rows = column.type, len(column)
     layout = columns.fixed_layout(type_)
     if pa.types.is_dictionary(type_) or pa.types.is_run_end_encoded(type_):
-        return _spelled(retyped(column, for_copying(type_.value_type)), name)
+        return _as_json(retyped(column, for_copying(type_.value_type)), name)
     if pa.types.is_null(type_):
         return side_by_side([b"null"], rows)
     if isinstance(type_, pa.FixedShapeTensorType) and layout and not type_.permutation:
-        text = _spelled(columns.cells(column.storage), name)
+        text = _as_json(columns.cells(column.storage), name)
         for axis in reversed(range(len(type_.shape))):
             lists = rows * int(np.prod(type_.shape[:axis]))
             text = _lists(text, np.arange(lists + 1) * type_.shape[axis])
     elif layout and not layout[1] and layout[0].kind != "c":
         text = _numbers(columns.to_numpy(column))
-    elif type_ in _STRINGS:
+    elif type_ in STRING_TYPES:
         text = _strings(
             column if type_ == pa.string() else pa.concat_arrays([column]).cast(pa.string())
         )
-    elif isinstance(type_, _LISTS) and not pa.types.is_map(type_):
+    elif isinstance(type_, LIST_TYPES) and not pa.types.is_map(type_):
         lengths = columns.to_numpy(pc.list_value_length(column)) * ~nulls_of(column)
-        text = _lists(_spelled(column.flatten(), name), starts_of(lengths))
+        text = _lists(_as_json(column.flatten(), name), starts_of(lengths))
     elif pa.types.is_struct(type_):
         _check_names(type_.names)
         members = map(column.field, range(type_.num_fields))  # `flatten` aborts on a union
-        text = _objects(type_.names, [_spelled(member, name) for member in members], rows)
+        text = _objects(type_.names, [_as_json(member, name) for member in members], rows)
     elif has_text_form(type_):
-        return _spelled(cast_column(column, "string", name)[0], name)
+        return _as_json(cast_column(column, "string", name)[0], name)
     elif (usual := usual_type(type_)) != type_ and not column.type.num_fields:
-        return _spelled(usual_column(column, pa.field(name, usual))[0], name)
+        return _as_json(usual_column(column, pa.field(name, usual))[0], name)
     else:
         remedy = "Leave the column out, or choose another format, such as arrow"
         raise UsageError(f"JSON cannot hold {type_} values", place=f"column {name}", remedy=remedy)
@@ -139,7 +129,7 @@ def _spelled(column: pa.Array, name: str) -> Text:
 
 
 def _lines(names: list[str], batch: pa.RecordBatch) -> Array:
-    members = [_spelled(column, name) for column, name in zip(batch.columns, names, strict=True)]
+    members = [_as_json(column, name) for column, name in zip(batch.columns, names, strict=True)]
     return _objects(names, members, len(batch), b"}\n").data
 
 

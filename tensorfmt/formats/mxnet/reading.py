@@ -1,7 +1,7 @@
 """MXNet's ``.rec`` files: records of a header, labels and a payload, or of bytes alone.
 
-``tensorfmt.recordio.mxnet`` gives the framing, ``mxnet_header`` a record's layout, ``mxnet_index``
-the ``.idx`` file, and ``mxnet_faces`` the records of InsightFace's files that are not samples.
+``tensorfmt.recordio.mxnet`` gives the framing, ``header`` a record's layout, ``mxnet_index``
+the ``.idx`` file, and ``faces`` the records of InsightFace's files that are not samples.
 """
 
 import math
@@ -51,7 +51,7 @@ def _one_count(counts: set[int]) -> int:
     return min(counts) if len(counts) == 1 else 0 if counts <= {0, 1} else -1
 
 
-def _fitted(values: Array, offsets: Array, shape: Shape, good: Array) -> pa.Array:
+def _column_from(values: Array, offsets: Array, shape: Shape, good: Array) -> pa.Array:
     """A column from the good rows' flat values, with zeros or an empty list in the others."""
     if shape[:1] == (-1,):
         ends = offsets[starts_of(good)] // math.prod(shape[1:])
@@ -144,12 +144,12 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
                     yield block
 
     def _block(self, records: Records) -> Block:
-        headers, bad_rows = Headers(records), list[BadRow]()
+        headers = Headers(records)
         if self._contents.insightface and (ranges := range_records(headers)).any():
             headers = Headers(Records.from_arrow(records.to_arrow().filter(~ranges)))
         cause = "the record is too short for a header and the labels that it declares"
         remedy = "If the records have no IRHeader, read them with raw=true"
-        bad_rows += [
+        bad_rows = [
             BadRow(row, "", "", cause, remedy) for row in np.flatnonzero(~headers.whole).tolist()
         ]
         ids = (columns.from_numpy(headers.fields[name]) for name in ("id", "id2"))
@@ -163,7 +163,7 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
             cause = f"it has {counts[row]} labels, not {wanted}"
             bad_rows.append(BadRow(row, "label", "", cause, "Correct it, or set labels=-1"))
         offsets, values = headers.labels(good)
-        return _fitted(values, offsets, self._label_shape, good)
+        return _column_from(values, offsets, self._label_shape, good)
 
     def _payloads(self, headers: Headers, bad_rows: list[BadRow]) -> pa.Array:
         starts, sizes = headers.payload_starts, headers.payload_sizes
@@ -176,7 +176,7 @@ class MXNetReader(FramedReader[ReadOptions, _Contents]):
             cause = f"it has {sizes[row]} bytes, not {'a multiple of ' * varies}{unit}"
             bad_rows.append(BadRow(row, "payload", "", cause, "Correct `dtype` or `shape`"))
         bounds, data = gather(headers.data, starts[good], sizes[good])
-        return _fitted(data.view(dtype), bounds // dtype.itemsize, shape, good)
+        return _column_from(data.view(dtype), bounds // dtype.itemsize, shape, good)
 
     def details(self) -> dict[str, Any]:
         found = {"index": self._index_file.url if self._index_file else "none"}

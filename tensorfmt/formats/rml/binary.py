@@ -14,7 +14,8 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import DamagedError, DataError, TransientError
 from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.tensors.preparing import tensor_format
-from tensorfmt.formats.tensors.reading import RawOptions, StatedLayout, TensorReader, ValueBlock
+from tensorfmt.formats.tensors.reading import RawOptions, StatedLayout, TensorReader
+from tensorfmt.formats.tensors.values import ValueBlock
 from tensorfmt.formats.tensors.writing import flat_chunks
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings

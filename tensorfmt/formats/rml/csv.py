@@ -30,9 +30,8 @@ from tensorfmt.formats.tensors.reading import (
     StatedLayout,
     TensorOptions,
     TensorReader,
-    ValueBlock,
 )
-from tensorfmt.formats.tensors.values import Flaws
+from tensorfmt.formats.tensors.values import Flaws, ValueBlock
 from tensorfmt.formats.tensors.writing import flat_chunks, layout_of, shaped_tensor
 from tensorfmt.formats.text import numbers, scan
 from tensorfmt.formats.text.write import spell
@@ -189,7 +188,7 @@ class RawReader(TensorReader):
         try:
             shape = self.shape_for(lines.values)
         except DataError as miscount:
-            miscount.cause += self._early_trouble()
+            miscount.cause += self._likely_cause()
             raise
         if width and not fits(width, shape := self.stored.shape or shape):
             raise DataError(
@@ -198,8 +197,8 @@ class RawReader(TensorReader):
                 remedy="Correct that shape, or end each line with a comma if they are not rows",
             )
 
-    def _early_trouble(self) -> str:
-        """A title, a gap or another separator upsets the count too, and explains it better."""
+    def _likely_cause(self) -> str:
+        """Why the count is wrong, if the file starts with a title, a gap or another separator."""
         for piece in islice(self._pieces(self.stored.offset, _COUNTING_BYTES), 1):
             try:
                 flaws = self._parse(piece, np.empty(count_piece(piece.text).values, self.dtype))

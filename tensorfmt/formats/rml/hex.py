@@ -14,8 +14,8 @@ from tensorfmt.columns import Array
 from tensorfmt.errors import DataError, excerpt
 from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.tensors.preparing import tensor_format
-from tensorfmt.formats.tensors.reading import RawOptions, TensorReader, ValueBlock
-from tensorfmt.formats.tensors.values import Flaws
+from tensorfmt.formats.tensors.reading import RawOptions, TensorReader
+from tensorfmt.formats.tensors.values import Flaws, ValueBlock
 from tensorfmt.formats.tensors.writing import flat_chunks
 from tensorfmt.formats.text import hexadecimal, scan
 from tensorfmt.formats.text.numbers import BLANKS

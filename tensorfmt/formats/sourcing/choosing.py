@@ -97,13 +97,13 @@ class Chosen:
             position = positions(Pick("columns", (name,)), names, url)[0].start
             self._originals.append(field := fields[position])
             dtype, shape = (None, None) if field.name in as_text else self._choice.cast_of(field)
-            is_gappy = gaps and dtype not in (None, "string") and field.type in cells
+            may_have_gaps = gaps and dtype not in (None, "string") and field.type in cells
             self._picks.append(
                 whole._replace(
                     name=field.name,
                     columns=(position,),
                     dtype=dtype,
-                    nullable=field.nullable or is_gappy,
+                    nullable=field.nullable or may_have_gaps,
                 )
             )
             if shape is not None:

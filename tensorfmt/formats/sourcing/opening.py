@@ -195,7 +195,7 @@ class SourceReader(Reader[Any]):
                 parts = [(names[n], self._maker(n, pick, plan)) for run in runs for n in run]
                 plan.add_late(pick, parts)
         if not plan.asked:  # the file still has to tell how many rows it has
-            plan.ask(_untouched(0), "")
+            plan.ask(_as_stored(0), "")
         return plan
 
     def _maker(self, position: int, pick: Pick, plan: PickPlan) -> Maker:
@@ -206,7 +206,7 @@ class SourceReader(Reader[Any]):
             if member.column in self._widened:
                 struct = self._widening(member.column, plan)
             else:
-                whole = _untouched(member.column)._replace(member=(member.path, pick.dtype))
+                whole = _as_stored(member.column)._replace(member=(member.path, pick.dtype))
                 struct = plan.ask(whole, "")
             return lambda batch: member.of(struct(batch))
         if position >= count:
@@ -221,7 +221,7 @@ class SourceReader(Reader[Any]):
         if (form := parts_of(field.type)) and form.shape and parts_of(usual_type(own)):
             dtype = None if form.dtype == "binary" else form.dtype  # Arrow casts no tensors
             return plan.ask(Pick("", (position,), dtype, nullable=True), "")
-        stored = plan.ask(_untouched(position), "")
+        stored = plan.ask(_as_stored(position), "")
 
         def widened(batch: pa.RecordBatch) -> pa.Array:
             column = stored(batch)
@@ -237,5 +237,5 @@ class SourceReader(Reader[Any]):
         return widened
 
 
-def _untouched(position: int) -> Pick:
+def _as_stored(position: int) -> Pick:
     return Pick("", (position,), nullable=True, verbatim=True, as_stored=True)

@@ -15,7 +15,10 @@ Maker: TypeAlias = Callable[[pa.RecordBatch], pa.Array]
 
 
 class PickPlan:
-    """The picks that a file's reader is asked for, and how the late ones are made from those."""
+    """What a file's reader is ``asked`` for, and how the ``late`` picks are then made from that.
+
+    A pick is late if it needs a folder's key, a struct's member, or a type wider than the file's.
+    """
 
     def __init__(self, url: str) -> None:
         self.asked: list[Pick] = []

@@ -12,8 +12,9 @@ from tensorfmt import columns, storage
 from tensorfmt.columns import Array, DType, Shape
 from tensorfmt.errors import DamagedError
 from tensorfmt.formats.rml.binary import BinaryReader
-from tensorfmt.formats.tensors.reading import StatedLayout, TensorOptions, ValueBlock
+from tensorfmt.formats.tensors.reading import StatedLayout, TensorOptions
 from tensorfmt.formats.tensors.spool import Spool
+from tensorfmt.formats.tensors.values import ValueBlock
 
 _BAND_BYTES = 30_000_000  # not a power of two, whose strides would all share a few cache lines
 
@@ -45,15 +46,15 @@ class PackedReader(BinaryReader):
         row_bytes = math.prod(packed.shape[1:]) * packed.dtype.itemsize
         if offset >= packed.end:
             return
-        is_turned = packed.fortran and len(packed.shape) > 1
-        is_ready = packed.dtype.isnative and packed.dtype != bool and not is_turned
+        is_transposed = packed.fortran and len(packed.shape) > 1
+        needs_no_conversion = packed.dtype.isnative and packed.dtype != bool and not is_transposed
         step = size // row_bytes * row_bytes or self._whole_values(size)
-        if is_ready and packed.seeks_fast and storage.is_local(self.source.url):
+        if needs_no_conversion and packed.seeks_fast and storage.is_local(self.source.url):
             for at, length in self._spans(offset, step):
                 yield ValueBlock(at, length, partial(self._read, at))
             return
         with packed.open() as stream:
-            if is_turned:
+            if is_transposed:
                 first, skip = divmod(offset - packed.start, row_bytes)
                 parts = self._transposed(stream, first, row_bytes, max(size // row_bytes, 1))
             else:

@@ -12,7 +12,7 @@ from tensorfmt.columns import Shape
 from tensorfmt.columns.shaping import shape_of_first, with_shape
 from tensorfmt.formats.base import Block, Format, Pick, Reader, Rows, Target, good_batches
 from tensorfmt.formats.picks import Picker
-from tensorfmt.formats.schema import parts_of
+from tensorfmt.formats.schema import dim_of, parts_of
 from tensorfmt.settings import Settings
 
 _UNWRITTEN = "the rows"  # a conversion puts the source's file in its place
@@ -52,8 +52,8 @@ def _shape_for(field: pa.Field, column: pa.Array) -> Shape | None:
         return None
     if not form.sparse_ids:
         return shape_of_first(column) if form.lists else None
-    dim = (field.metadata or {}).get(b"dim", b"")
-    return (int(dim),) if dim.isdigit() and not form.lists else None
+    dim = dim_of(field)
+    return None if dim is None or form.lists else (dim,)
 
 
 def as_one_tensor(rows: Rows, suffix: str = "") -> Rows:

@@ -26,7 +26,6 @@ from tensorfmt.settings import Settings
 RANK_0 = {b"rank": b"0"}  # the metadata of a column whose one row is a whole tensor without axes
 _SAMPLE_BYTES = 256 << 10
 
-__all__ = ["RANK_0", "RawOptions", "StatedLayout", "TensorOptions", "TensorReader", "ValueBlock"]
 
 Axis = Annotated[int, pydantic.Field(ge=-1, strict=True)]
 
@@ -106,9 +105,9 @@ class TensorReader(Reader[TensorOptions]):
     @cached
     def count(self) -> int:
         """How many values there are, by a pass over the file."""
-        return self._count_again()
+        return self._count_values()
 
-    def _count_again(self) -> int:
+    def _count_values(self) -> int:
         return sum(length for _, length in self.tally(BLOCK_BYTES))
 
     @cached
@@ -134,18 +133,18 @@ class TensorReader(Reader[TensorOptions]):
         return shapes.resolve(self._pattern, self.stored.shape, count, self.source.url)
 
     @cached
-    def _promised(self) -> int | None:
-        """``known_count``, once it is seen to fit the file and the stated shape."""
+    def _checked_count(self) -> int | None:
+        """``known_count``, checked against the file's size and the stated shape."""
         count = self.known_count()
         if count is not None:
             self.shape_for(count)
             if not self.source.compressed and count > self.most_values():
-                self.shape_for(self._count_again())
+                self.shape_for(self._count_values())
         return count
 
     @cached
     def _row_shape(self) -> Shape:
-        count = self._promised
+        count = self._checked_count
         if self.options.per_file or -1 not in self._pattern[1:]:
             shape = self._pattern if self.options.per_file else self._pattern[1:]
         else:
@@ -173,7 +172,7 @@ class TensorReader(Reader[TensorOptions]):
     def known_rows(self) -> int | None:
         if self.options.per_file:
             return 1
-        return None if self._promised is None else self._rows_for(self._promised)
+        return None if self._checked_count is None else self._rows_for(self._checked_count)
 
     def estimate_rows(self) -> int:
         if (rows := self.known_rows()) is not None:
@@ -204,7 +203,7 @@ class TensorReader(Reader[TensorOptions]):
 
     def _checked_runs(self, offset: int, index: int) -> Iterator[tuple[int, ValueBlock]]:
         """Each run with its first value's index. The last waits until the count is seen to hold."""
-        promised, last = self._promised, None
+        promised, last = self._checked_count, None
         size = BLOCK_BYTES if self.source.compressed else min(BLOCK_BYTES, self.source.size)
         for run in self.runs(offset or self.stored.offset, size):
             if promised is None or index + run.length < promised:
@@ -218,7 +217,7 @@ class TensorReader(Reader[TensorOptions]):
 
     def _whole(self) -> tuple[Array, Flaw | None]:
         """All values in their shape, and the first flaw."""
-        count = None if self.source.compressed else self._promised
+        count = None if self.source.compressed else self._checked_count
         if count is None and not self.source.compressed and self.source.size > BLOCK_BYTES:
             count = self.count  # cheaper than joining the parts, and half the memory
         if self.options.per_file:

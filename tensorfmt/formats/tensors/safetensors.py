@@ -146,4 +146,6 @@ def write(target: Target, rows: Rows, options: Settings) -> None:
                 target.sink.write(data.data)
 
 
-FORMAT = tensor_format(SafetensorsReader, PackedOptions, write, Settings, as_tensors, True)
+FORMAT = tensor_format(
+    SafetensorsReader, PackedOptions, write, prepare=as_tensors, typed_header=True
+)

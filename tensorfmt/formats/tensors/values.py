@@ -11,7 +11,7 @@ from tensorfmt.columns import Array, DType
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.formats.base import SeekPoint
 
-_FAULTS_A_BLOCK = 1000  # each takes a while to put into words, and often the first is enough
+_MOST_FLAWS_IN_A_BLOCK = 1000  # a message takes time to make, and often the first is enough
 
 
 class Flaws(NamedTuple):
@@ -98,8 +98,8 @@ def _with_bad_rows(
     rows: Array, row: int, flaws: list[Flaw]
 ) -> Iterator[tuple[Array, list[BadRow]]]:
     first = row
-    for at in range(0, max(len(flaws), 1), _FAULTS_A_BLOCK):
-        more = at + _FAULTS_A_BLOCK
+    for at in range(0, max(len(flaws), 1), _MOST_FLAWS_IN_A_BLOCK):
+        more = at + _MOST_FLAWS_IN_A_BLOCK
         end = flaws[more].row if more < len(flaws) else row + len(rows)
         bad_rows = [BadRow(flaw.row - first, "", *flaw.describe()) for flaw in flaws[at:more]]
         yield rows[first - row : end - row], bad_rows

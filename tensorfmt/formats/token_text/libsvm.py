@@ -45,9 +45,7 @@ _HEAD_BYTES = 16 << 10
 
 
 class ReadOptions(Settings):
-    base: int = pydantic.Field(
-        ge=0, le=1, description="Say whether indices start at 0 or 1", examples=[0, 1]
-    )
+    base: libsvm_writing.Base
     dim: int | None = pydantic.Field(None, ge=1, lt=2**63 - 1)
     dtype: str = "float64"
     label_dtype: str = "float64"

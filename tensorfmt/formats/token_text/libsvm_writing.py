@@ -1,6 +1,6 @@
 """Writes libsvm text, with each row's indices rising as its readers require."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,8 @@ import pydantic
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error
-from tensorfmt.columns.rebatching import rebatched
+from tensorfmt.columns.casts import is_integer
+from tensorfmt.columns.rebatching import numbered, rebatched
 from tensorfmt.errors import UsageError
 from tensorfmt.formats.base import Rows, Target
 from tensorfmt.formats.slot_specs import without_nulls
@@ -24,10 +25,14 @@ from tensorfmt.slots.samples import SlotForm, form_of, ids_outside
 _MOST_IDS = 2**63 - 2
 
 
+Base = Annotated[
+    int,
+    pydantic.Field(ge=0, le=1, description="Say whether indices start at 0 or 1", examples=[0, 1]),
+]
+
+
 class WriteOptions(Settings):
-    base: int = pydantic.Field(
-        ge=0, le=1, description="Say whether indices start at 0 or 1", examples=[0, 1]
-    )
+    base: Base
 
 
 class _Features(NamedTuple):
@@ -54,7 +59,7 @@ def roles_of(schema: pa.Schema) -> list[str]:
 
 def _nonzero(column: pa.Array) -> _Features:
     table = columns.to_numpy(column).reshape(len(column), -1)
-    kept = (table != 0) | np.signbit(table) if table.dtype.kind not in "biu" else table != 0
+    kept = table != 0 if is_integer(table.dtype) else (table != 0) | np.signbit(table)
     return _Features(starts_of(kept.sum(axis=1)), np.nonzero(kept)[1], table[kept])
 
 
@@ -75,13 +80,13 @@ def _rising(column: pa.Array, name: str) -> _Features | BadRow:
 
 
 def write(target: Target, rows: Rows, options: WriteOptions) -> None:
-    names, written = roles_of(rows.schema), 0
+    names = roles_of(rows.schema)
     batches = without_nulls(rows, names, target.url).batches
-    for batch in rebatched(batches, writing_bytes(len(names)), copy=False):
+    for first, batch in numbered(rebatched(batches, writing_bytes(len(names)), copy=False)):
         label, column, *qids = batch.columns
         features = _rising(column, names[1]) if columns.is_sparse(column.type) else _nonzero(column)
         if isinstance(features, BadRow):
-            raise bad_row_error(features, target.url, written + features.row, None)
+            raise bad_row_error(features, target.url, first + features.row, None)
         parts: list[Text | bytes] = [spell(columns.to_numpy(label), b" ")]
         for qid in qids:
             parts += [b"qid:", spell(columns.to_numpy(qid), b" ")]
@@ -89,4 +94,3 @@ def write(target: Target, rows: Rows, options: WriteOptions) -> None:
         pairs = side_by_side([indices, spell(features.values, b" ")], len(features.ids))
         parts.append(grouped(pairs, features.offsets, len(batch)))
         target.sink.write(lines_of(parts, len(batch)))
-        written += len(batch)

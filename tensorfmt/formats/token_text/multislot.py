@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from tensorfmt.columns import Array
 from tensorfmt.columns.bad_rows import BadRow, bad_row_error, bad_rows_in
-from tensorfmt.columns.casts import cast
+from tensorfmt.columns.casts import cast, is_integer
 from tensorfmt.columns.rebatching import rebatched
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.base import Format, Rows, Target
@@ -118,11 +118,11 @@ def multislot_bad_rows(
     return one_a_row(bad_rows)
 
 
-def _spelled(column: pa.Array, spec: SlotSpec, padding: float | None) -> list[Text | bytes]:
+def _tokens_of(column: pa.Array, spec: SlotSpec, padding: float | None) -> list[Text | bytes]:
     level, values = flat_numbers(column)
     pads = padding is not None and not isinstance(level, int)
     # The shortest text of another float type would mean something else as a float32.
-    if spec.type == SlotType.DENSE and (pads or values.dtype.kind not in "biu"):
+    if spec.type == SlotType.DENSE and (pads or not is_integer(values.dtype)):
         values = values.astype(FLOAT, copy=False)
     if isinstance(level, int):
         return [b"%d " % level, grouped(spell(values, b" "), level, len(column))]
@@ -161,7 +161,7 @@ def write_multislot(
                 slot, row = divmod(bad_row.row, len(rows))
                 bad_row = bad_row._replace(row=row, column=group[slot].name)
                 raise bad_row_error(bad_row, sink.url, written + row, None)
-            spelled = _spelled(tall, spec, padding.get(spec.name))
+            spelled = _tokens_of(tall, spec, padding.get(spec.name))
             parts += [side_by_side(spelled, len(tall))] if len(group) > 1 else spelled
         sink.write(lines_of(parts, len(rows)))
         written += len(rows)

@@ -36,9 +36,7 @@ from tensorfmt.formats.token_text.slot_text import (
     SlotTextReader,
     TextSlot,
 )
-from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
-from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.settings import Settings
 
 Order = Literal["slot:value", "value:slot"]
@@ -78,9 +76,7 @@ def _look_up(
 
 def _numbers_of(text: Array, spans: Array, names: Sequence[str]) -> Array:
     """Each span's position among ``names``, or -1."""
-    encoded = [name.encode() for name in names]
-    joined = read_only(np.frombuffer(b"".join(encoded), np.uint8))
-    bounds = starts_of(np.array(list(map(len, encoded)), np.int64))
+    bounds, joined = columns.text_buffers(columns.text_array(names))
     table = np.full(8 << len(names).bit_length(), -1, np.int32)
     labels = columns.empty(len(spans), np.int32)
     _look_up(text, spans, joined, bounds, table, labels)
@@ -155,7 +151,7 @@ class WriteOptions(Settings):
     order: Order = "slot:value"
 
 
-def _spelled(column: pa.Array, name: bytes, order: Order) -> Text:
+def _tokens_of(column: pa.Array, name: bytes, order: Order) -> Text:
     level, values = flat_numbers(column)
     parts: list[Text | bytes] = (
         [name + b":", spell(values, b" ")]
@@ -174,7 +170,7 @@ def _write(target: Target, rows: Rows, options: WriteOptions) -> None:
             raise UsageError(cause, place=field.name, remedy="Rename the field")
     batches = without_nulls(rows, names, target.url).batches
     for batch in rebatched(batches, writing_bytes(len(names)), copy=False):
-        parts = [_spelled(batch[name], name.encode(), options.order) for name in names]
+        parts = [_tokens_of(batch[name], name.encode(), options.order) for name in names]
         target.sink.write(lines_of(parts, len(batch)))
 
 

@@ -10,10 +10,9 @@ import pyarrow as pa
 import xxhash
 
 from tensorfmt import columns
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, text_array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.pipeline.planning.inputs import InputFile
-from tensorfmt.spec.keys import text_array
 
 
 class Origin(NamedTuple):

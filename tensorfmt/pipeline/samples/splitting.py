@@ -6,12 +6,11 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, text_array
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import excerpt
 from tensorfmt.kernels.hashing import hash_keys, hash_pairs
 from tensorfmt.pipeline.samples.source_rows import SourceRows
-from tensorfmt.spec.keys import text_array
 from tensorfmt.spec.split import Split
 from tensorfmt.spec.transforms.tokens import TokenTable
 

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pydantic
 
 from tensorfmt import columns
+from tensorfmt.columns import text_array
 from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import UsageError
 from tensorfmt.kernels.hashing import hash_cells
-from tensorfmt.spec.keys import text_array
 from tensorfmt.spec.transforms.step import Context, Step
 from tensorfmt.spec.transforms.tokens import TokenTable
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from tensorfmt import storage
 from tensorfmt.formats.sourcing.remedies import without_spec
 from tensorfmt.spec.loading import load_spec
+from tensorfmt.spec.variables import escape_braces
 from tensorfmt.tools.infer.draft import Draft
 from tensorfmt.tools.infer.drafting import draft_spec
 from tensorfmt.tools.infer.sources import Hints
@@ -49,6 +50,6 @@ def write_spec(
 
 def _try(draft: Draft, url: str) -> Preview:
     folder = storage.parent(url)
-    output = storage.join(folder, draft.output).replace("{", "{{").replace("}", "}}")
+    output = escape_braces(storage.join(folder, draft.output))
     loaded = load_spec(tomllib.loads(draft.toml()), output, draft.variables)
     return preview(replace(loaded, url=url, folder=folder), 1)

@@ -65,7 +65,7 @@ class CellTally:
     def _add_words(self, position: int, texts: pa.Array) -> Array:
         """Says which of them mark gaps."""
         bare = pc.utf8_trim_whitespace(texts)
-        marks = pc.is_in(bare, _texts(spellings.GAP_WORDS))
+        marks = pc.is_in(bare, columns.text_array(spellings.GAP_WORDS))
         if marks.true_count:
             self.gap_words[position].update(bare.filter(marks).unique().to_pylist())
             bare = bare.filter(pc.invert(marks))
@@ -85,13 +85,6 @@ class CellTally:
             zeros = ((first == ord("0")) & (second - ord("0") < 10)).reshape(sizes.shape)
             self.padded |= (zeros & (sizes > 1)).any(axis=0)
             self.longest = np.maximum(self.longest, sizes.max(axis=0, initial=0))
-
-
-def _texts(texts: Sequence[str]) -> pa.Array:
-    """``pa.array`` would import pandas."""
-    offsets = np.cumsum([0, *map(len, texts)])
-    data = np.frombuffer("".join(texts).encode("ascii"), np.uint8)
-    return columns.from_text_buffers(offsets, data, pa.string())
 
 
 def judge(column: Column, tally: CellTally, position: int, url: str, is_text: bool) -> None:
@@ -232,7 +225,7 @@ def as_tensor(column: Column, lengths: Sequence[set[int]]) -> None:
 
 def _without_gaps(cells: pa.Array, column: Column) -> pa.Array:
     if column.gap_words:
-        marks = pc.is_in(pc.utf8_trim_whitespace(cells), _texts(column.gap_words))
+        marks = pc.is_in(pc.utf8_trim_whitespace(cells), columns.text_array(column.gap_words))
         return cells.filter(pc.invert(marks))
     return cells
 

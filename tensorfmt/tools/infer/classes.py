@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.findings import MOST_CLASSES, Column, Kind, Numbers
-from tensorfmt.tools.infer.spellings import is_number
+from tensorfmt.tools.infer.spellings import is_number, value_of
 
 _FEW_CLASSES = 20
 
@@ -13,13 +13,9 @@ _FEW_CLASSES = 20
 def class_keys(classes: Sequence[str]) -> list[Key]:
     """Numbers go in their own order, so that a class named 10 follows 9."""
     are_numbers = all(map(is_number, classes))
-    ordered = sorted(classes, key=_value) if are_numbers else sorted(classes)
+    ordered = sorted(classes, key=value_of) if are_numbers else sorted(classes)
     step = guess("transform", [{"classes": ordered}], "each class becomes its position in the list")
     return [step, Key("dtype", "int64"), Key("slot", "index")]
-
-
-def _value(number: str) -> float:
-    return float(re.sub("[dD]", "e", number))
 
 
 def label_keys(column: Column) -> list[Key] | None:
@@ -63,7 +59,7 @@ def _number_classes(column: Column, numbers: Numbers) -> list[Key] | None:
         return [dtype, Key("slot", "index"), dim]
     if not (spelled := column.distinct(_FEW_CLASSES)):
         return None
-    values = sorted({int(_value(text)) for text in spelled})
+    values = sorted({int(value_of(text)) for text in spelled})
     if len(values) == len(spelled) and not (column.stored or "").startswith(("float", "bfloat")):
         return class_keys(list(spelled))
     # `classes` compares text, which would tell 1 from +1 and takes no floats.

@@ -18,7 +18,7 @@ from tensorfmt.formats.sourcing.sources import read_settings
 from tensorfmt.tools.infer import token_text
 from tensorfmt.tools.infer.delimiters import HEAD_ROWS
 from tensorfmt.tools.infer.dialect import guess_dialect
-from tensorfmt.tools.infer.draft import Key, guess
+from tensorfmt.tools.infer.draft import Key, guess, values_of
 from tensorfmt.tools.infer.signatures import signature_of
 from tensorfmt.tools.infer.spellings import is_number
 
@@ -64,9 +64,7 @@ def source_keys(
     head = Head(next((file for file, _ in files if file.size), files[0][0]), given)
     first = Key("format", format) if format else _format_of(head, given)
     keys = [first, *_options(first.value, head, files, given)]
-    stated = read_settings(
-        registry.load(first.value), {k.name: k.value for k in keys[1:]} | {**given}
-    )
+    stated = read_settings(registry.load(first.value), values_of(keys[1:]) | {**given})
     own = [Key(name, value) for name, value in stated.model_dump(include=set(given)).items()]
     return [
         *(key for key in keys if key.name not in given),

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from tensorfmt import storage
 from tensorfmt.formats.sourcing.opening import NamedFile
-from tensorfmt.spec.variables import fill_period
-from tensorfmt.spec.window import Window
-from tensorfmt.tools.infer.draft import Draft, Key, guess, listed
+from tensorfmt.spec.variables import escape_braces, fill_period
+from tensorfmt.spec.window import MOST_PERIODS, Window
+from tensorfmt.tools.infer.draft import Draft, Key, guess
 from tensorfmt.tools.infer.layout import DataFiles, common_start
+from tensorfmt.wording import listed
 
 READY = "_SUCCESS"
-_MOST_PERIODS = 100_000
 _NEXT = r"/(?:\w+=)?"
 _DATED = re.compile(
     r"(?P<above>(?:[^/]*/)*?)(?P<key>\w+[=_-])??(?P<year>(?:19|20)\d\d)"
@@ -65,7 +65,7 @@ def find_window(data: DataFiles, draft: Draft) -> Dated | None:
     ready = ready if uses_markers else sorted(periods)
     step = datetime.timedelta(hours=1 if hourly else 24)
     first, last = (datetime.datetime.fromisoformat(period) for period in (min(periods), ready[-1]))
-    if (count := (last - first) // step + 1) > _MOST_PERIODS:
+    if (count := (last - first) // step + 1) > MOST_PERIODS:
         return None
     unit, spanned = window.unit, [window.label(first + n * step) for n in range(count)]
     draft.leave_out(
@@ -121,7 +121,7 @@ def _template(
     start = common_start(names)
     suffix = os.path.splitext(names[0])[1]
     for rest in ("/**", f"/**/*{suffix}", f"/**/{start}*", f"/**/{start}*{suffix}"):
-        template = above.replace("{", "{{").replace("}", "}}") + dated + rest
+        template = escape_braces(above) + dated + rest
         if data.finds([fill_period(template, period) for period in periods], data.files):
             root = data.as_written(data.root.rstrip("/"))
             return f"{root}/{template}".removeprefix("./")

@@ -67,7 +67,7 @@ def number_share(rows: Sequence[Row]) -> float:
 
 
 class _Merit(NamedTuple):
-    """Of a delimiter, with what counts most first."""
+    """How well a delimiter splits the lines. Merits are compared field by field, in this order."""
 
     is_usual: bool
     evenness: float  # the share of rows that have the usual width

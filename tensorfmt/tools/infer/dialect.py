@@ -17,7 +17,7 @@ from tensorfmt.tools.infer.delimiters import (
 )
 from tensorfmt.tools.infer.draft import Key, guess
 from tensorfmt.tools.infer.spellings import is_number
-from tensorfmt.tools.infer.top_rows import Top
+from tensorfmt.tools.infer.top_rows import TopRows
 
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//|!)")  # #N/A and #DIV/0! are cells
 
@@ -52,7 +52,7 @@ def guess_dialect(text: str, given: Mapping[str, Any], url: str) -> list[Key]:
             keys.append(guess("comment", sign, f"{excerpt(comments[0].text)} is a comment"))
     if not rows:
         raise DataError("it holds no rows", path=url, remedy="Name a table with data in it")
-    top = Top(rows, delimiter, given, url)
+    top = TopRows(rows, delimiter, given, url)
     keys = [Key("delimiter", delimiter), *keys, *top.keys(comments)]
     above = [row for row in comments if row.line < top.rows[0].line]
     is_commented = stated or any(key.name == "comment" for key in keys)

@@ -1,10 +1,11 @@
 """A spec in the making: TOML with a comment beside each key, and the guesses behind it."""
 
-import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from tensorfmt.spec.writing import toml_key, toml_line, toml_value
+from tensorfmt.wording import listed, printable
 
 COMMENT_COLUMN = 30
 _GUESS = "a guess: "
@@ -63,12 +64,11 @@ class Draft:
         yield f"# tensorfmt build SPEC{flags}"
         yield from (_comment(f"Note: {note}.") for note in self.notes)
         yield from (_comment(f"Left out {line}.") for line in self.left_out)
-        yield f"\noutput = {_value(self.output)}"
+        yield f"\noutput = {toml_value(self.output)}"
         for keys in self.sources:
             yield from _table("[[source]]", keys)
         for name, keys in self.fields.items():
-            is_bare = re.fullmatch(r"[A-Za-z0-9_-]+", name)
-            yield from _table(f"[fields.{name if is_bare else _value(name)}]", keys)
+            yield from _table(f"[fields.{toml_key(name)}]", keys)
         for name, keys in self.tables.items():
             yield from _table(f"[{name}]", keys)
         if "split" not in self.tables:
@@ -78,31 +78,18 @@ class Draft:
         yield "\n# [shuffle]\n# seed = 1"
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
 def _table(title: str, keys: Iterable[Key]) -> Iterator[str]:
     yield f"\n{title}"
     for name, value, comment in keys:
-        line = f"{name} = {_value(value)}"
+        line = toml_line(name, value)
         yield f"{line:{COMMENT_COLUMN}} {_comment(comment)}" if comment else line
 
 
 def _comment(text: str) -> str:
     """The data's own text must not end the comment."""
-    return "# " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_value(each)}" for key, each in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+    return f"# {printable(text)}"
 
 
 def _shortened(value: Any) -> str:
-    text = _value(value)
+    text = toml_value(value)
     return text if len(text) <= 80 else f"{text[:77]}..."

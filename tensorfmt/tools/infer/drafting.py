@@ -6,11 +6,12 @@ from tensorfmt.errors import DataError, UsageError, suggest
 from tensorfmt.tools.infer import labels
 from tensorfmt.tools.infer.classes import class_keys
 from tensorfmt.tools.infer.dates import find_window
-from tensorfmt.tools.infer.draft import Draft, Key, guess, listed, values_of
+from tensorfmt.tools.infer.draft import Draft, Key, guess, values_of
 from tensorfmt.tools.infer.fields import FieldMaker
 from tensorfmt.tools.infer.findings import Column, Kind
 from tensorfmt.tools.infer.layout import DataFiles, class_folders
 from tensorfmt.tools.infer.sources import Hints, Source, look_at
+from tensorfmt.wording import listed
 
 BATCH_SIZE = 512
 

@@ -5,17 +5,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from tensorfmt.slots.header import MAX_DIM
 from tensorfmt.tools.infer.classes import label_keys
-from tensorfmt.tools.infer.draft import Draft, Key, guess, listed
+from tensorfmt.tools.infer.draft import Draft, Key, guess
 from tensorfmt.tools.infer.findings import EXACT_IN_FLOAT32, Column, Kind, Table
+from tensorfmt.wording import listed
 
 HASH_SIZE = 1_000_001
-_SLOT_IDS = 2**31 - 1
+_NARROW_FLOATS = ("float32", "float16", "bfloat16")
 _MOST_NAMED = 8  # more columns than this are chosen by position
 _MOST_ALONE = 16  # more columns than this, that float32 cannot hold, make one tensor
 _SURE_COUNT = 50  # fewer rows may count 1, 2, 3, ... by chance
 _ROW_NAME = re.compile(r"Unnamed: [\d.]+|level_0|\.\.\.1|X|#|(?i:no\.?|nr|row\w*)")
 _TIME_NAME = re.compile(r"(^|[ _.-])(t|ts|m?jd|epoch|sec(ond)?s?)$|time|date", re.I)
+_NULLABLE = Key("nullable", True, "for a slot, replace this by a `missing` value")
 _FLOAT32 = Key("dtype", "float32", "the consent to round to float32, which a dense slot holds")
 
 
@@ -142,7 +145,7 @@ class FieldMaker:
         if not gapped:
             return
         if not self._table.is_text:
-            yield Key("nullable", True, "for a slot, replace this by a `missing` value")
+            yield _NULLABLE
         elif column.kind in (Kind.TOKEN, Kind.TEXT):
             yield Key("missing", "", "an empty cell is empty text")
         else:
@@ -155,7 +158,7 @@ class FieldMaker:
                 which = self._called(gapped)
                 yield guess("missing", 0, f"this fills the gaps in {which}")
             else:
-                yield Key("nullable", True, "for a slot, replace this by a `missing` value")
+                yield _NULLABLE
 
     def _slot(self, group: Sequence[Column], is_label: bool) -> Iterator[Key]:
         column, numbers = group[0], group[0].numbers
@@ -173,7 +176,7 @@ class FieldMaker:
             yield Key("slot", "dense")
         elif column.kind is Kind.SPARSE and numbers:
             yield _FLOAT32._replace(comment="the consent to round to float32, which a slot holds")
-            if numbers.low >= 0 and numbers.high < _SLOT_IDS:
+            if numbers.low >= 0 and numbers.high < MAX_DIM:
                 yield from (Key("slot", "sparse-value"), _dim(column))
         elif numbers:
             yield from self._number_slot(group, is_label)
@@ -192,13 +195,13 @@ class FieldMaker:
             if numbers.counts_rows and column.kind is Kind.NUMBER:
                 note = f"{self._called(group)} counts the rows, so it is kept out of the slots"
                 self._draft.notes.append(note)
-            elif numbers.low >= 0 and numbers.high < _SLOT_IDS and not _is_tensor(column):
+            elif numbers.low >= 0 and numbers.high < MAX_DIM and not _is_tensor(column):
                 yield from (guess("slot", "index", "these are ids"), _dim(column))
         elif is_integer and not (is_label and dtype == "float32" and is_quantity):
             if numbers.reach <= EXACT_IN_FLOAT32:
                 yield Key("slot", "dense")
         elif dtype == "float32":
-            yield from [] if column.stored in ("float32", "float16", "bfloat16") else [_FLOAT32]
+            yield from [] if column.stored in _NARROW_FLOATS else [_FLOAT32]
             yield Key("slot", "dense")
         else:
             why = numbers.lost_in_float32(_is_time(column))
@@ -222,7 +225,7 @@ def _dtype_for(column: Column) -> str:
     """float32 where that loses nothing that matters, or else the type that loses nothing."""
     numbers = column.numbers
     assert numbers
-    is_narrow = column.stored in ("float32", "float16", "bfloat16")
+    is_narrow = column.stored in _NARROW_FLOATS
     if is_narrow or not numbers.lost_in_float32(_is_time(column)):
         return "float32"
     if numbers.whole and numbers.low >= -(2**63) and numbers.high < 2**63:

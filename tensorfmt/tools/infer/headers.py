@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from tensorfmt.tools.infer.spellings import is_gap, is_number, is_numeric
+from tensorfmt.tools.infer.spellings import is_gap, is_number, is_numeric, value_of
 
 _ROWS_SEEN, _COLUMNS_SEEN = 50, 200
 _USUAL_NAME = re.compile(
@@ -74,7 +74,7 @@ def _are_names(numbers: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether the numbers beside a name are names too: years, or evenly spaced like 1, 2, 3."""
 
     def steps(cells: Sequence[str]) -> set[float]:
-        values = [float(re.sub("[dD]", "e", cell)) for cell in cells if is_number(cell)]
+        values = [value_of(cell) for cell in cells if is_number(cell)]
         return {round(after - before, 6) for before, after in itertools.pairwise(values)}
 
     def are_years(cells: Sequence[str]) -> bool:

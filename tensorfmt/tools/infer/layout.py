@@ -13,7 +13,9 @@ from tensorfmt.formats import registry
 from tensorfmt.formats.sourcing.opening import NamedFile
 from tensorfmt.formats.sourcing.sources import find_sources, is_data
 from tensorfmt.spec.split import ONLY_SPLIT
-from tensorfmt.tools.infer.draft import Draft, Key, guess, listed
+from tensorfmt.spec.variables import escape_braces
+from tensorfmt.tools.infer.draft import Draft, Key, guess
+from tensorfmt.wording import listed
 
 _MEDIA = re.compile(
     r"\.(jpe?g|png|gif|bmp|tiff?|webp|avif|heic|p[bgp]m|dcm|wav|flac|mp[34]|ogg|opus|m4a|avi|mov"
@@ -166,7 +168,7 @@ class DataFiles:
         is_local = storage.is_local(url) and storage.is_local(self._folder)
         if is_local and not os.path.isabs(self._path):
             url = os.path.relpath(url, self._folder)
-        return url.replace("{", "{{").replace("}", "}}")
+        return escape_braces(url)
 
 
 def split_in(name: str) -> str | None:

@@ -51,6 +51,11 @@ def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
 
 
+def value_of(number: str) -> float:
+    """Of a cell that ``is_number``. Fortran writes its exponents with a d."""
+    return float(re.sub("[dD]", "e", number))
+
+
 def is_mostly_numbers(cell: str) -> bool:
     """Whether a cell is a few words among numbers, as in ``cat 0.5 0.25`` or ``1 2 NA 4``."""
     parts = [part for part in re.split(r"[\s,;|=()\[\]{}]+", cell[:1000]) if part]

@@ -22,6 +22,7 @@ from tensorfmt.tools.infer.findings import Column, Kind, Table
 from tensorfmt.tools.infer.labels import require_no_label
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.I)
+_ONE_LAYOUT = "Name only files of one layout, with a glob"
 _PLAIN = guess("quote", "", "some quotes do not enclose a cell, so all are read as plain text")
 _MULTILINE = guess("multiline", True, "some quoted cells hold line breaks")
 
@@ -46,10 +47,10 @@ class _Cells:
             cause = (
                 f"it has {len(names)} columns, but {self.first.source.url} has {len(self.names)}"
             )
-            raise DataError(cause, path=url, remedy="Name only files of one layout, with a glob")
+            raise DataError(cause, path=url, remedy=_ONE_LAYOUT)
         if lacking := names and set(self.names).difference(names):
             cause = f"it lacks the column {min(lacking)!r} of {self.first.source.url}"
-            raise DataError(cause, path=url, remedy="Name only files of one layout, with a glob")
+            raise DataError(cause, path=url, remedy=_ONE_LAYOUT)
         chosen = (wanted,) if names == self.names else tuple(self.names[n] for n in wanted)
         for batch in good_batches(reader.pick([Pick("cells", chosen, "string", "")]), url):
             yield (

@@ -12,7 +12,7 @@ from tensorfmt import storage
 from tensorfmt.errors import DataError
 from tensorfmt.formats.sourcing.opening import NamedFile
 from tensorfmt.formats.sourcing.sources import SourceFiles
-from tensorfmt.tools.infer.draft import Key, guess
+from tensorfmt.tools.infer.draft import Key, guess, values_of
 from tensorfmt.tools.infer.spellings import is_number
 
 _LINES_SEEN, _TOKENS_SEEN = 200, 2000
@@ -79,7 +79,7 @@ def options_for(
     option = {"paddlerec": "slots", "multislot": "slots", "tfrecord": "features"}.get(format)
     if not option or option in given or given.get("raw"):
         return keys
-    source = SourceFiles(files, format, {key.name: key.value for key in keys} | {**given})
+    source = SourceFiles(files, format, values_of(keys) | {**given})
     scans = [r.details()[option] for r in source.readers(source.opener) if r.column_names()]
     found = [dict(_entries(scan)) for scan in scans]
     widen = _widest_slot if option == "slots" else _widest_feature

@@ -18,8 +18,8 @@ from tensorfmt.tools.infer.labels import label_rank
 from tensorfmt.tools.infer.spellings import is_gap, is_number, is_numeric
 
 
-class Top:
-    """Parts a table's first rows into titles, a header and data."""
+class TopRows:
+    """Divides a table's first rows into titles, a header and data."""
 
     def __init__(self, rows: list[Row], delimiter: str, given: Mapping[str, Any], url: str) -> None:
         self.rows, self.titles = rows, list[Row]()
@@ -104,13 +104,11 @@ class Top:
                 return [Key("header", True), guess("row_names", True, why)]
             names = [*(cell.strip() for cell in first.cells), ""]
             why = "the header lacks the delimiter that ends each row"
-            self.titles = []
-            return [Key("header", False), guess("names", names, why), Key("skip", first.line + 1)]
+            return self._names_instead_of_header(names, why)
         if self._has_empty_names():
             names = [cell.strip() for cell in first.cells[: self._width]]
             why = "the header ends in a delimiter that the rows lack"
-            self.titles = []
-            return [Key("header", False), guess("names", names, why), Key("skip", first.line + 1)]
+            return self._names_instead_of_header(names, why)
         if "header" in self._given:
             return []
         header = self._has_header()
@@ -127,6 +125,12 @@ class Top:
             self._refuse_second_header()
             return [guess("header", True, f"{shown} looks like names")]
         return [guess("header", False, f"{shown} looks like data"), *self._names_in(comments)]
+
+    def _names_instead_of_header(self, names: list[str], why: str) -> list[Key]:
+        """For a header of another width than the rows. It is skipped, along with any titles."""
+        self.titles = []
+        skip = Key("skip", self.rows[0].line + 1)
+        return [Key("header", False), guess("names", names, why), skip]
 
     def _refuse_second_header(self) -> None:
         if len(self.rows) > 3 and number_share(self.rows[1:2]) == 0 < number_share(self.rows[2:]):

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.columns.nesting import Nesting
+from tensorfmt.columns.nesting import Nesting, item_type
 from tensorfmt.errors import DataError
 from tensorfmt.formats.arrow.normalizing import INCOMPLETE
 from tensorfmt.formats.base import Block, Pick, good_batches
-from tensorfmt.formats.schema import describe, parts_of
+from tensorfmt.formats.casts import counts_time
+from tensorfmt.formats.schema import describe, dim_of, parts_of
 from tensorfmt.formats.sourcing.opening import NamedFile, SourceReader
 from tensorfmt.formats.sourcing.row_index import is_row_index
 from tensorfmt.formats.sourcing.sources import SourceFiles
@@ -106,7 +107,7 @@ def read_typed(
         found.append(
             column := Column(name, position if is_own else None, partial(source.column, name))
         )
-        items = Nesting(pa.nulls(0, tally.type)).items.type
+        items = item_type(tally.type)
         column.holds_ids |= format in _FORMATS_OF_IDS and pa.types.is_integer(items)
         if is_row_index(name, position):
             column.leave_out("it is the row index that pandas wrote")
@@ -125,8 +126,7 @@ def read_typed(
 
 
 def _stated_dim(reader: SourceReader, name: str) -> int:
-    notes = reader.schema.field(name).metadata if name in reader.schema.names else None
-    return int(dim) if (dim := (notes or {}).get(b"dim", b"")).isdigit() else 0
+    return (name in reader.schema.names and dim_of(reader.schema.field(name))) or 0
 
 
 def _judge_text(column: Column, tally: _Tally, url: str, is_text: bool) -> None:
@@ -145,11 +145,11 @@ def _judge_text(column: Column, tally: _Tally, url: str, is_text: bool) -> None:
 
 def _judge_type(column: Column, tally: _Tally, dim: int) -> None:
     type_, column.has_gaps = tally.type, bool(tally.nulls)
-    form, items = parts_of(type_), Nesting(pa.nulls(0, type_)).items.type
+    form, items = parts_of(type_), item_type(type_)
     if pa.types.is_decimal(items):
         dtype = "int64" if items.scale <= 0 and items.precision < 19 else "float64"
         column.keys.append(guess("dtype", dtype, f'for {items}; "string" keeps every digit'))
-    elif pa.types.is_temporal(items) and not pa.types.is_interval(items):
+    elif counts_time(items):
         comment = f'{items} as a count of its unit; "string" gives text'
         column.keys.append(Key("dtype", f"int{items.bit_width}", comment))
     elif not form or 0 in form.shape:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tensorfmt.errors import DataError, NotFoundError
-from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.tools.diff.changes import Changes, changes_between, version_before
 from tensorfmt.tools.report.figures import class_names
 from tensorfmt.versions.drift import Distribution, token_label
+from tensorfmt.versions.fitted import field_plans
 from tensorfmt.versions.manifest import Version
 from tensorfmt.versions.sampling import VALUES
 from tensorfmt.versions.summaries import token_key
@@ -46,8 +46,8 @@ def changes_since_previous(version: Version) -> SincePrevious | None:
 
 def _named_bins(distribution: Distribution, field: str, version: Version) -> Bins:
     """Summaries hold only hashes of tokens, so the texts that the field knows are tried."""
-    plan = next(plan for plan in version.manifest.recipe["fields"] if plan["name"] == field)
-    texts = [*map(str, _NAMED_INTEGERS), *class_names(FieldPlan.parse(plan), version).values()]
+    plan = field_plans(version)[field]
+    texts = [*map(str, _NAMED_INTEGERS), *class_names(plan, version).values()]
     names = {token_label(token_key(text.encode())): text for text in reversed(texts)}
     bins = zip(distribution.labels, distribution.before, distribution.after, strict=True)
     return [(names.get(label, label), old, new) for label, old, new in bins if old or new]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.columns.nesting import Nesting
-from tensorfmt.formats.schema import describe, to_json
+from tensorfmt.formats.schema import describe, describe_slot
 from tensorfmt.reading.dataset import Dataset
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.transforms.ids import Classes
@@ -18,6 +18,7 @@ from tensorfmt.spec.transforms.vocabulary import FIRST_TOKEN_ID, UNKNOWN_ID, Voc
 from tensorfmt.tools.diff.changes import read_tokens
 from tensorfmt.tools.inspection import brief
 from tensorfmt.tools.report import charts
+from tensorfmt.versions.fitted import field_plans
 from tensorfmt.versions.manifest import Version
 
 SAMPLE_BYTES = 64 << 20
@@ -55,17 +56,13 @@ def draw_sample(version: Version) -> Sample:
 
 
 def describe_fields(version: Version, sample: Sample) -> list[FieldFigures]:
-    plans = [FieldPlan.parse(plan) for plan in version.manifest.recipe["fields"]]
-    described = []
-    for plan, entry, type_ in zip(
-        plans, to_json(version.schema), version.schema.types, strict=True
-    ):
-        slot = entry.get("slot", "") + (f", dim {entry['dim']:,}" if "dim" in entry else "")
-        described.append(figures := FieldFigures(plan.name, describe(type_), slot))
-        if len(described) <= SHOWN_FIELDS:
-            _add_figures(
-                figures, plan, version, {name: batch[plan.name] for name, batch in sample.items()}
-            )
+    described: list[FieldFigures] = []
+    for plan, stored in zip(field_plans(version).values(), version.schema, strict=True):
+        figures = FieldFigures(plan.name, describe(stored.type), describe_slot(stored))
+        if len(described) < SHOWN_FIELDS:
+            by_split = {name: batch[plan.name] for name, batch in sample.items()}
+            _add_figures(figures, plan, version, by_split)
+        described.append(figures)
     return described
 
 
