@@ -102,7 +102,8 @@ def _statements(sql: str) -> list[dict[str, Any]]:
     return [statement["node"] for statement in parsed["statements"]]
 
 
-def _parse(sql: str) -> dict[str, Any]:
+@functools.lru_cache(maxsize=1024)
+def parse(sql: str) -> dict[str, Any]:
     def clauses(statement: dict[str, Any]) -> dict[str, Any]:
         return statement | {"select_list": len(statement.get("select_list", ()))}
 
@@ -130,7 +131,7 @@ def _check_call(name: str, argument_count: int, macros: tuple[str, ...]) -> None
     if "macro" in kinds:
         for _, _, definition in overloads if name not in macros else ():
             if definition:
-                _check(_parse(definition), (*macros, name))
+                _check(parse(definition), (*macros, name))
     elif "scalar" not in kinds:
         if not kinds:
             raise UsageError(f"there is no function {name}()", remedy="See DuckDB's list of them")
@@ -148,7 +149,7 @@ def _check_call(name: str, argument_count: int, macros: tuple[str, ...]) -> None
 def columns_named(sql: str) -> tuple[str, ...]:
     """The columns that an expression reads, as it spells them. Raises unless it sees one row."""
     try:
-        _check(tree := _parse(sql))
+        _check(tree := parse(sql))
         return tuple(dict.fromkeys(names_in(tree)))
     except RecursionError:
         raise UsageError("it is nested too deeply", remedy="Derive its parts first") from None
@@ -157,20 +158,24 @@ def columns_named(sql: str) -> tuple[str, ...]:
 @functools.lru_cache(maxsize=1024)
 def columns_used_as_text(sql: str) -> set[str]:
     """In lower case, those of whose cells the spelling counts, and not only the value."""
-    return names_used_as_text(_parse(sql))
+    return names_used_as_text(parse(sql))
 
 
 @functools.lru_cache(maxsize=1024)
 def _short_circuited(sql: str) -> str:
     """DuckDB skips operands of AND and OR by their speed, which must not decide if a row is bad."""
-    tree = _parse(sql)
+    tree = parse(sql)
     if not any(node["class"] == "CONJUNCTION" for node in nodes(tree)):
         return sql
     cases = {
-        f"CONJUNCTION_{word}": _parse(f"CASE WHEN TRY(operand) IS {value} THEN {value} END")
+        f"CONJUNCTION_{word}": parse(f"CASE WHEN TRY(operand) IS {value} THEN {value} END")
         for word, value in (("AND", "false"), ("OR", "true"))
     }
-    select = _statements("1")[0] | {"select_list": [short_circuited(tree, cases)]}
+    return sql_of(short_circuited(tree, cases))
+
+
+def sql_of(tree: dict[str, Any]) -> str:
+    select = _statements("1")[0] | {"select_list": [tree]}
     parsed = json.dumps({"error": False, "statements": [{"node": select}]})
     query = f"SELECT json_deserialize_sql({_literal(parsed)})"
     return str(_connection().execute(query).fetchall()[0][0]).removeprefix("SELECT ")
@@ -193,7 +198,7 @@ def result_type(sql: str, no_rows: Mapping[str, pa.Array]) -> pa.DataType:
     try:
         return _query([sql], _batch(no_rows, 0))[0].type
     except _duckdb_error() as failure:
-        remedy = "Correct it. A text table's cells are text until they are cast, as in age::INT"
+        remedy = "Correct it. A text table's cells are text until they are cast, as in age::DOUBLE"
         raise UsageError(_reason(failure), remedy=remedy) from None
 
 

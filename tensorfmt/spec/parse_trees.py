@@ -1,6 +1,6 @@
 """Reads and rewrites the parse trees that DuckDB gives for expressions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 _MOST_NESTED = 8  # each level of AND and OR doubles the size of a rewritten tree
@@ -55,15 +55,16 @@ def short_circuited(tree: Any, cases: dict[str, Node], depth: int = 0) -> Any:
     tree = {key: short_circuited(child, cases, depth + bool(case)) for key, child in tree.items()}
     if not case:
         return tree
-    checks = [_with_operand(case["case_checks"][0], operand) for operand in tree["children"]]
+    checks = [substituted(case["case_checks"][0], {"operand": each}) for each in tree["children"]]
     return case | {"case_checks": checks, "else_expr": tree}
 
 
-def _with_operand(tree: Any, operand: Node) -> Any:
+def substituted(tree: Any, columns: Mapping[str, Node]) -> Any:
+    """The tree with these expressions in place of the columns that have their names."""
     if isinstance(tree, list):
-        return [_with_operand(child, operand) for child in tree]
+        return [substituted(child, columns) for child in tree]
     if not isinstance(tree, dict):
         return tree
     if tree.get("class") == "COLUMN_REF":
-        return operand
-    return {key: _with_operand(child, operand) for key, child in tree.items()}
+        return columns.get(".".join(tree["column_names"]).lower(), tree)
+    return {key: substituted(child, columns) for key, child in tree.items()}

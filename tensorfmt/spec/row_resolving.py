@@ -9,6 +9,7 @@ from tensorfmt.errors import Error, UsageError, suggest
 from tensorfmt.formats.base import Pick
 from tensorfmt.formats.sourcing.opening import Opener, SourceReader
 from tensorfmt.spec import expressions
+from tensorfmt.spec.comparisons import compared_by_value
 from tensorfmt.spec.field_plan import FieldPlan, schema_text
 from tensorfmt.spec.keys import can_be_key, is_number
 from tensorfmt.spec.lookups import LookupFiles, LookupPlan
@@ -147,13 +148,14 @@ class RowResolver:
         sql = self._sql[name]
         reads = tuple(dict.fromkeys(map(self._spelled, expressions.columns_named(sql))))
         no_rows = {read: pa.nulls(0, self.type_of(read)) for read in reads}
-        self._derived[self._deriving.pop()] = Expression(sql=sql, reads=reads)
-        together = {read for expression in self._derived.values() for read in expression.reads}
+        together = {*reads, *(read for each in self._derived.values() for read in each.reads)}
         if len({read.lower() for read in together}) < len(together):
             cause = "SQL cannot tell apart two columns whose names differ only in case"
             raise UsageError(cause, remedy="Rename one")
         if pa.types.is_null(type_ := expressions.result_type(sql, no_rows)):
             raise UsageError("it gives NULL of no type", remedy="Cast it, as in NULL::INT")
+        exact = compared_by_value(sql, no_rows)
+        self._derived[self._deriving.pop()] = Expression(sql=exact, reads=reads)
         return type_
 
     def _spelled(self, name: str) -> str:

@@ -243,7 +243,7 @@ def test_a_column_decides_the_split(log):
         ("1), (2", "no SQL expression"),
         ("read_text('log.csv')", "one value for each row"),
         ("scor", "Perhaps you meant 'score'"),
-        ("score + 1", "age::INT"),
+        ("score + 1", "age::DOUBLE"),
         ("x + 1", "derived from itself"),
         ("(" * 2000 + "1" + ")" * 2000, ""),
     ],
