@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec, TypeVar
 
 import httpx
-from prefect import Flow
+from prefect import Flow, get_client
 from prefect.context import FlowRunContext
 from prefect.exceptions import CancelledRun, ObjectNotFound
 from prefect.runtime import flow_run
@@ -29,6 +29,8 @@ from tensorfmt.tasks.base import log
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_AT_ONCE = datetime.timedelta(minutes=1)
 
 
 class DataFlow(Flow[P, R]):
@@ -157,13 +159,23 @@ def data_flow(
 
 
 def scheduled_time(timezone: str = "UTC") -> datetime.datetime:
-    """When the run was due, rather than when it began: a late run still builds its own day."""
+    """When the run was due, rather than when it began: a late run still builds its own day.
+
+    A subflow is due when it is called, so it goes by the scheduled run that it is a part of.
+    """
     try:
         zone = zoneinfo.ZoneInfo(timezone)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError):
         remedy = "Name one such as UTC or Europe/Paris"
         raise UsageError(f"{timezone!r} is not a time zone", remedy=remedy) from None
     due: datetime.datetime = flow_run.scheduled_start_time
+    if flow_run.parent_flow_run_id:
+        with get_client(sync_client=True) as client:
+            root = client.read_flow_run(flow_run.root_flow_run_id)
+        # A run that was started at once may be a loop that calls the flow day after day.
+        planned, made = root.expected_start_time, root.created
+        if planned and made and (root.auto_scheduled or abs(planned - made) > _AT_ONCE):
+            due = planned
     return due.astimezone(zone)
 
 

@@ -73,6 +73,22 @@ def test_date_is_the_scheduled_day_in_the_zone(project, zone, day):
         assert client.read_flow_run(run.id).name == f"project/out {day}"
 
 
+def test_a_subflow_builds_the_day_for_which_its_parent_was_scheduled(project):
+    from prefect import flow, get_client
+    from prefect.flow_engine import run_flow
+    from prefect.states import Scheduled
+
+    @flow
+    def parent():
+        return build_dataset(project.spec).rows
+
+    project.write("2026-03-04/a.csv", "1,2\n")
+    project.set_spec(TABLE.replace("*.csv", "{date}/*.csv"))
+    due = Scheduled(scheduled_time=datetime.datetime(2026, 3, 4, 17, tzinfo=datetime.UTC))
+    with get_client(sync_client=True) as client:
+        assert run_flow(parent, client.create_flow_run(parent, state=due)) == 1
+
+
 def test_a_backfill_builds_each_day_in_order_and_names_the_one_that_fails(project):
     for day in (1, 2):
         project.write(f"2026-03-0{day}/a.csv", "1,2\n" * day)
