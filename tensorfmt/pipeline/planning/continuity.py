@@ -17,7 +17,7 @@ from tensorfmt.pipeline.planning.inventory import Inventory
 from tensorfmt.pipeline.planning.known_files import KnownFile, known_files, old_root
 from tensorfmt.pipeline.samples.unit_samples import text_in_path
 from tensorfmt.spec.field import Field
-from tensorfmt.spec.field_plan import FieldPlan
+from tensorfmt.spec.field_plan import FieldPlan, types_in
 from tensorfmt.spec.keys import key_text, text_array
 from tensorfmt.spec.recipe import Recipe, SplitKey, source_columns
 from tensorfmt.spec.row_plan import FILE, RANDOM, ROW
@@ -42,6 +42,7 @@ def require_continuity(inventory: Inventory, recipe: Recipe, current: Version) -
     changes: list[_Change] = []
     if any(old.recipe[key] != strict_json(recipe.described[key]) for key in ("columns", "fields")):
         changes += [change for name in kept for change in _other_columns(recipe, name, old)]
+        changes += _other_time_units(recipe, old)
     changes += _other_names(recipe, known, same_split, kept)
     if same_split:
         changes += _other_first_source(recipe, known)
@@ -235,6 +236,21 @@ def _other_columns(recipe: Recipe, name: str, old: Manifest) -> Iterator[_Change
     if causes:
         lines += [toml_line("transform", steps)] if steps != written else []
         yield _Change(f"the field {name!r} {causes[0]}", [f"[fields.{toml_key(name)}]", *lines])
+
+
+def _other_time_units(recipe: Recipe, old: Manifest) -> Iterator[_Change]:
+    """A time is stored as a count of its unit, which is the finest among the source's files."""
+    before = {plan["name"]: plan for plan in old.recipe["fields"] if plan.get("other_types")}
+    for plan, described in zip(recipe.fields, recipe.described["fields"], strict=True):
+        earlier = before.get(plan.name)
+        if not (earlier and plan.other_types) or earlier["settings"] != described["settings"]:
+            continue
+        then = types_in(earlier["other_types"])
+        for column, type_ in types_in(plan.other_types).items():
+            old_unit, unit = (getattr(each, "unit", None) for each in (then.get(column), type_))
+            if old_unit and unit and old_unit != unit:
+                cause = f"the field {plan.name!r} would count {unit}, not {old_unit}"
+                yield _Change(cause, [f"# Store {column} as {then[column]} in every file"])
 
 
 def _columns_of(
