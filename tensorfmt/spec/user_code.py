@@ -16,6 +16,7 @@ from tensorfmt import storage
 from tensorfmt.digests import digest_of, key_of
 from tensorfmt.errors import NotFoundError, UsageError
 from tensorfmt.spec.field_plan import Functions
+from tensorfmt.spec.mentions import files_named, late_packages
 from tensorfmt.spec.model import Spec
 from tensorfmt.spec.transforms.user import Function
 from tensorfmt.spec.watching import ABSENT, Watch, file_digest
@@ -43,7 +44,8 @@ class UserCode:
     folder: str = ""  # the spec's
     sources: Mapping[str, FunctionFile] = field(default_factory=dict)  # by the function's name
     files: FileDigests = ()  # what the spec declares, and what loading the functions reads
-    libraries: Sequence[tuple[str, str, str]] = ()
+    libraries: Sequence[tuple[str, ...]] = ()
+    named: FileDigests = ()  # other files whose names stand in the code
     # Changes when a file that the functions read only when called has changed.
     revision: str = ""
     # Differs for each build, so that no process keeps what the functions cached in an earlier one.
@@ -52,7 +54,7 @@ class UserCode:
     @property
     def digest(self) -> str:
         texts = {name: digest_of(source.text) for name, source in self.sources.items()}
-        return key_of(texts, self.files, self.libraries, self.revision)
+        return key_of(texts, [*self.files, *self.named], self.libraries, self.revision)
 
     @property
     def functions(self) -> Functions:
@@ -64,6 +66,10 @@ class UserCode:
             self._load().watch.report(
                 lambda read: keep([(self._relative(path), digest) for path, digest in read])
             )
+
+    def files_written(self) -> set[str]:
+        """What the functions have written in this process."""
+        return set(map(self._relative, list(self._load().watch.written))) if self.sources else set()
 
     def digest_now(self, path: str) -> str:
         url = storage.normalize(path, self.folder)
@@ -83,8 +89,13 @@ class UserCode:
             return _loads[self.build]
 
 
-def read_code(spec: Spec, folder: str) -> UserCode:
-    """Loads the functions, to see what they import and read while they load."""
+def read_code(
+    spec: Spec, folder: str, is_output: Callable[[str], bool] = lambda path: False
+) -> UserCode:
+    """Loads the functions, to see what they import and read while they load.
+
+    ``is_output`` tells the files that builds or their functions write, which are no inputs.
+    """
     steps = [step for each in spec.fields.values() for step in each.transform or ()]
     functions = [step for step in steps if isinstance(step, Function)]
     if not functions:
@@ -98,12 +109,32 @@ def read_code(spec: Spec, folder: str) -> UserCode:
     declared = [code._relative(m.file.url) for p in patterns for m in storage.find(p, folder)]
     files = [(path, code.digest_now(path)) for path in declared]
     code.report_files(files.extend)
-    libraries = [
+    code = replace(code, files=sorted(set(files)))
+    return _with_mentions(code, is_output) if names else code
+
+
+def _with_mentions(code: UserCode, is_output: Callable[[str], bool]) -> UserCode:
+    watch = code._load().watch
+    modules = (storage.normalize(path, code.folder) for path, _ in code.files)
+    texts = dict(code.sources.values()) | {
+        url: storage.read_bytes(url)
+        for url in modules
+        if url.endswith(".py") and os.path.isfile(url)
+    }
+    libraries: list[tuple[str, ...]] = [
         (name, str(getattr(module, "__version__", "")), file_digest(str(module.__file__)))
-        for name, module in (sorted(code._load().watch.libraries.items()) if names else ())
+        for name, module in sorted(watch.libraries.items())
         if getattr(module, "__file__", None)
     ]
-    return replace(code, files=sorted(set(files)), libraries=libraries)
+    loaded = {*watch.libraries, *watch.own_modules, "tensorfmt"}
+    libraries += late_packages(list(texts.values()), loaded)
+    found = {
+        path for url, text in texts.items() for path in files_named(text, os.path.dirname(url))
+    }
+    paths = {code._relative(path) for path in found - set(texts) if watch.can_be_input(path)}
+    paths -= {*dict(code.files), *code.files_written()}
+    named = [(path, code.digest_now(path)) for path in sorted(paths) if not is_output(path)]
+    return replace(code, libraries=libraries, named=named)
 
 
 def _find(name: str, folder: str) -> FunctionFile:

@@ -76,8 +76,8 @@ class Watch:
         self.builtins = vars(builtins) | {"__import__": self._import, _WATCH: self}
         self._unreported: list[tuple[str, str]] = []
         self._stamps: dict[str, tuple[int, ...]] = {}
-        self._written: set[str] = set()
-        self._fresh: set[str] = set()
+        self.written: set[str] = set()
+        self.own_modules: set[str] = set()
         self._lock = threading.RLock()
         _install_hooks()
         importlib.invalidate_caches()
@@ -100,7 +100,7 @@ class Watch:
             read = [
                 (path, digest)
                 for path, digest in self._unreported[:count]
-                if path not in self._written and (digest == ABSENT or os.path.exists(path))
+                if path not in self.written and (digest == ABSENT or os.path.exists(path))
             ]
             if read:
                 keep(read)
@@ -109,21 +109,24 @@ class Watch:
     def is_users(self, path: str) -> bool:
         return path.startswith(self._packages) or not path.startswith(_system_folders())
 
-    def note_opening(self, path: str, is_writing: bool) -> None:
+    def can_be_input(self, path: str) -> bool:
         is_setting = _is_setting(path) and not path.startswith(tuple(self.folders))
-        if not self.is_users(path) or is_setting or "__pycache__" in path:
+        return self.is_users(path) and not is_setting and "__pycache__" not in path
+
+    def note_opening(self, path: str, is_writing: bool) -> None:
+        if not self.can_be_input(path):
             return
         if is_writing:
-            self._written.add(path)
+            self.written.add(path)
             return
         found = os.stat(path) if os.path.isfile(path) else None
         stamp = (found.st_ino, found.st_size, found.st_ctime_ns) if found else ()
-        if self._stamps.get(path) != stamp and path not in self._written:
+        if self._stamps.get(path) != stamp and path not in self.written:
             self._unreported.append((path, file_digest(path)))
             self._stamps[path] = stamp
 
     def note_import(self, name: str) -> None:
-        self._fresh.add(top := name.partition(".")[0])
+        self.own_modules.add(top := name.partition(".")[0])
         _reloaded.add(top)
 
     def _import(
@@ -134,11 +137,13 @@ class Watch:
         if top in _NEVER_RELOADED:
             return builtins.__import__(name, globals, locals, fromlist, level)
         with self._lock:
-            if top not in self._fresh and any(map(self.is_users, _places(sys.modules.get(top)))):
+            if top not in self.own_modules and any(
+                map(self.is_users, _places(sys.modules.get(top)))
+            ):
                 _forget(top)
                 self.note_import(top)
         module = builtins.__import__(name, globals, locals, fromlist, level)
-        if top not in self._fresh and top not in sys.stdlib_module_names:
+        if top not in self.own_modules and top not in sys.stdlib_module_names:
             self.libraries[top] = sys.modules[top]
         return module
 

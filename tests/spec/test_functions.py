@@ -1,5 +1,6 @@
 """What a user's functions import and read counts in the version."""
 
+import importlib.metadata
 import shutil
 import sys
 
@@ -20,6 +21,7 @@ HERE = pathlib.Path(__file__).parent
 """
 TIMES = "def f(batch):\n    return batch['n'].to_numpy() * ({} if len(batch) else 1)\n"
 READ = "int((HERE / 'k.txt').read_text())"
+NATIVE = "import pyarrow\n" + TIMES.format("int(pyarrow.OSFile({}).read())")
 
 WAYS = {
     "import": ("import factors\n" + TIMES.format("factors.K"), "factors.py", "K = {}"),
@@ -35,6 +37,8 @@ WAYS = {
         "{}",
     ),
     "cached": (f"k = functools.cache(lambda: {READ})\n" + TIMES.format("k()"), "k.txt", "{}"),
+    "native code": (NATIVE.format("str(HERE / 'side' / 'in' / 'k.txt')"), "side/in/k.txt", "{}"),
+    "f-string": (NATIVE.format("f'{HERE}/k-{1 + 1}.txt'"), "k-2.txt", "{}"),
 }
 
 
@@ -94,6 +98,26 @@ def test_a_file_that_appears_later_counts(project):
     assert project.samples()["n"] == [5, 50]
 
 
+@pytest.mark.parametrize(
+    "found", ["os.path.exists(HERE / 'more/k.txt')", "len(list((HERE / 'more').glob('*.txt')))"]
+)
+def test_a_file_that_a_function_only_looks_for_counts(project, found):
+    prepare(project, TIMES.format(f"1 + {found}"))
+    project.build()
+    project.write("more/k.txt", "")
+    project.build()
+    assert project.samples()["n"] == [2, 20]
+
+
+def test_upgrading_a_package_that_is_imported_inside_a_function_rebuilds(project, monkeypatch):
+    prepare(project, TIMES.format(2).replace("return", "import numpy; return"))
+    project.build()
+    assert project.build().status == "unchanged"
+    version = importlib.metadata.version
+    monkeypatch.setattr(importlib.metadata, "version", lambda p: version(p) + "1" * (p == "numpy"))
+    assert project.build().reused_units == 0
+
+
 def test_a_file_that_changes_during_a_build_mixes_nothing(project):
     edit = "os.system(f'test -e {HERE}/edit && echo 3 > {HERE}/k.txt')"
     prepare(project, TIMES.format(f"[{READ}, {edit}][0]"))
@@ -107,7 +131,7 @@ def test_a_file_that_changes_during_a_build_mixes_nothing(project):
 
 
 def test_a_functions_own_output_is_no_input(project):
-    log = "(HERE / 'log').write_text(os.urandom(8).hex()), (HERE / 'log').read_text()"
+    log = "(HERE / 'a.log').write_text(os.urandom(8).hex()), (HERE / 'a.log').read_text()"
     prepare(project, TIMES.format(f"[2, {log}][0]"))
     project.build()
     assert project.build().status == "unchanged"
@@ -123,8 +147,7 @@ def test_no_trace_of_a_credentials_file_is_stored(project, tmp_path, monkeypatch
 
 
 def test_files_declares_what_python_cannot_see(project):
-    native = "int(pyarrow.OSFile(str(HERE / 'k.txt')).read())"
-    prepare(project, "import pyarrow\n" + TIMES.format(native))
+    prepare(project, NATIVE.format("str(HERE / 'K.TXT'.lower())"))
     for factor in (2, 3):
         project.write("k.txt", str(factor))
         project.build(SPEC.replace('"int64"', '"int64", files = "*.txt"'))

@@ -9,7 +9,9 @@ revision stand for one content of each file:
 - A later build moves on to another revision if a noted or listed file differs.
 """
 
+import functools
 import json
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -24,10 +26,22 @@ from tensorfmt.versions.ledger import Ledger
 from tensorfmt.versions.manifest import latest_id, stored_version
 
 _MANIFEST_KEY = "function_files"
+_WRITTEN = "written-by-functions"
 
 
 def note_files(code: UserCode, ledger: Ledger) -> None:
     code.report_files(lambda read: _note(code, ledger, read))
+    if written := code.files_written():
+        known = _files_written(ledger)
+        if new := {
+            path for path in written - known if os.path.isfile(storage.normalize(path, code.folder))
+        }:
+            ledger.save(_WRITTEN, json.dumps(sorted(known | new)).encode(), durable=False)
+
+
+def _files_written(ledger: Ledger) -> set[str]:
+    """Such as a function's log. Its name stands in the code, but it is no reason to rebuild."""
+    return set(json.loads(ledger.load(_WRITTEN) or "[]"))
 
 
 def _note(code: UserCode, ledger: Ledger, read: FileDigests) -> None:
@@ -55,7 +69,13 @@ def current_code(
     loaded: LoadedSpec, layout: Layout, version_id: Callable[[UserCode], str]
 ) -> UserCode:
     """The spec's functions, at the first revision whose files are all as they are now."""
-    code = read_code(loaded.spec, loaded.folder)
+    written = functools.cache(lambda: _files_written(Ledger(layout)))
+
+    def is_output(path: str) -> bool:
+        url = storage.normalize(path, loaded.folder)
+        return url.startswith(storage.join(loaded.output, "")) or path in written()
+
+    code = read_code(loaded.spec, loaded.folder, is_output)
     while code.sources and (changed := _changed(code, _files_read(code, layout, version_id(code)))):
         code = replace(code, revision=key_of(code.revision, changed))
     return code
