@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tensorfmt import storage
+from tensorfmt.columns import text_array
 from tensorfmt.digests import strict_json
 from tensorfmt.errors import DataError, UsageError
 from tensorfmt.pipeline.planning.inputs import InputFile
@@ -18,7 +19,7 @@ from tensorfmt.pipeline.planning.known_files import KnownFile, known_files, old_
 from tensorfmt.pipeline.samples.unit_samples import text_in_path
 from tensorfmt.spec.field import Field
 from tensorfmt.spec.field_plan import FieldPlan, types_in
-from tensorfmt.spec.keys import key_text, text_array
+from tensorfmt.spec.keys import key_text
 from tensorfmt.spec.recipe import Recipe, SplitKey, source_columns
 from tensorfmt.spec.row_plan import FILE, RANDOM, ROW
 from tensorfmt.spec.source_plan import are_positions
