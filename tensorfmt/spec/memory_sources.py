@@ -27,15 +27,19 @@ class MemorySources:
     def _stored(self, table: Any, place: str) -> Any:
         if not isinstance(table, Mapping) or "data" not in table:
             return table
+        import pyarrow as pa
+
         from tensorfmt.formats.convert import convert
-        from tensorfmt.formats.sourcing.memory import is_location
+        from tensorfmt.formats.sourcing.memory import is_location, rows_from, without_row_numbers
 
         if table.keys() & {"paths", "format"} or is_location(table["data"]):
             remedy = "Give files as `paths` and `format`, or a table in memory as `data` alone"
             raise UsageError("`data` stands in place of files", place=place, remedy=remedy)
         self._folders.append(tempfile.TemporaryDirectory(prefix="tensorfmt-"))
         path, url = f"<data {len(self._folders)}>", os.path.join(self._folders[-1].name, "data")
-        convert(table["data"], url, target_format="arrow")
+        rows = without_row_numbers(rows_from(table["data"]))  # or a range of columns takes them
+        stream = pa.RecordBatchReader.from_batches(rows.schema, rows.batches)
+        convert(stream, url, target_format="arrow")
         self.urls[path] = url
         others = {key: value for key, value in table.items() if key != "data"}
         return others | {"paths": path, "format": "arrow"}
