@@ -8,6 +8,7 @@ import typer
 from tensorfmt.cli import options
 from tensorfmt.cli.options import Command, DatasetPath, Json, format_options
 from tensorfmt.cli.output import print_facts, print_json, print_table
+from tensorfmt.cli.stores import StoresFile, stores_in
 
 if TYPE_CHECKING:
     from tensorfmt.columns.comparing import Comparison
@@ -56,25 +57,28 @@ def diff(
     show: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many differences of a kind to list.")
     ] = 10,
+    stores: StoresFile = None,
     json: Json = False,
 ) -> None:
     """Compare files, datasets or versions by value. Exit with 0 if they are equal, else with 1."""
+    from tensorfmt import storage
     from tensorfmt.tools.diff import diff
 
-    found = diff(
-        a,
-        b,
-        split=split,
-        columns=column,
-        cast=options.casts(cast),
-        source_format=source_format,
-        read=format_options(read, "--read", dtype=dtype, shape=shape, header=header),
-        format_a=format_a,
-        read_a=format_options(read_a, "--read-a"),
-        format_b=format_b,
-        read_b=format_options(read_b, "--read-b"),
-        show=show,
-    )
+    with storage.using(stores_in(stores)):
+        found = diff(
+            a,
+            b,
+            split=split,
+            columns=column,
+            cast=options.casts(cast),
+            source_format=source_format,
+            read=format_options(read, "--read", dtype=dtype, shape=shape, header=header),
+            format_a=format_a,
+            read_a=format_options(read_a, "--read-a"),
+            format_b=format_b,
+            read_b=format_options(read_b, "--read-b"),
+            show=show,
+        )
     if json:
         print_json(found)
     else:
@@ -137,6 +141,7 @@ def _cut(lines: Sequence[str], most: int) -> list[str]:
 def copy(
     dataset: DatasetPath,
     dst: Annotated[str, typer.Argument(metavar="DST", help="The output folder to copy it into.")],
+    stores: StoresFile = None,
     json: Json = False,
 ) -> None:
     """Copy a version, check it, and make it the current one there. Run it again to resume."""
@@ -144,10 +149,14 @@ def copy(
     from rich.filesize import decimal
     from rich.progress import Progress
 
+    from tensorfmt import storage
     from tensorfmt.versions.copying import copy
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    with (
+        storage.using(stores_in(stores)),
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
         task = bar.add_task("Copying")
         done = copy(dataset, dst, progress=lambda n, of: bar.update(task, completed=n, total=of))
     if json:

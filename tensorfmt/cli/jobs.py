@@ -9,7 +9,8 @@ from tensorfmt.cli.building import Dask, NoPrefect
 from tensorfmt.cli.options import Command, casts, format_options, pairs
 from tensorfmt.cli.output import print_facts, print_json, print_table, say
 from tensorfmt.cli.spelling import as_flags
-from tensorfmt.errors import Error, UsageError
+from tensorfmt.cli.stores import StoresFile, stores_in
+from tensorfmt.errors import Error
 
 SHOWN_FILES = 20
 
@@ -33,9 +34,7 @@ def convert_files(
     days: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many days {date} takes, up to its own.")
     ] = 1,
-    stores: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A TOML file with [stores] tables.")
-    ] = None,
+    stores: StoresFile = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be converted, and write nothing.")
     ] = False,
@@ -60,7 +59,7 @@ def convert_files(
     )
     how.check()
     given: dict[str, Any] = {"source": src, "target": dst, "overwrite": overwrite, "days": days}
-    given["variables"], settings = pairs(var, "--var"), _stores_in(stores)
+    given["variables"], settings = pairs(var, "--var"), stores_in(stores)
     status = 0
     try:
         if no_prefect or dry_run:
@@ -80,17 +79,6 @@ def convert_files(
         result, status = failure.result, failure.exit_status
     _report(result, json)
     raise typer.Exit(status)
-
-
-def _stores_in(path: str | None) -> dict[str, Any]:
-    from tensorfmt import storage
-    from tensorfmt.spec.loading import read_toml
-
-    if path is None:
-        return {}
-    if not storage.check_stores(stores := read_toml(storage.normalize(path)).get("stores", {})):
-        raise UsageError("it names no store", path=path, remedy='Add [stores."s3://bucket"]')
-    return dict(stores)
 
 
 def _report(result: dict[str, Any], json: bool) -> None:

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -145,3 +146,13 @@ def test_times_in_an_unknown_zone_are_compared_and_shown(tmp_path):
         tensorfmt.convert(pa.table({"t": times}), tmp_path / f"{name}.arrow")
     found = tensorfmt.diff(tmp_path / "a.arrow", tmp_path / "b.arrow").values[""]
     assert [each.second for each in found.differences] == ["1970-01-01 00:00:02+00:00"]
+
+
+def test_data_in_memory_is_a_side(tmp_path):
+    frame = pd.DataFrame({"x": [0.5, 1.5], "word": ["a", "b"]})
+    tensorfmt.build({"source": {"data": frame}}, out := tmp_path / "out")
+    tensorfmt.convert(frame, table := tmp_path / "a.tsv", write={"header": True})
+    assert tensorfmt.diff(frame, out).equal and tensorfmt.diff(out, frame).equal
+    assert tensorfmt.diff(tensorfmt.open_dataset(out), table, read={"header": True}).equal
+    found = tensorfmt.diff(frame, {"word": ["a", "c"], "x": np.array([0.5, 1.5], "f4")})
+    assert [(each.row, each.column) for each in found.values[""].differences] == [(2, "word")]

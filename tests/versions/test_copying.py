@@ -1,7 +1,10 @@
 import pytest
+import s3fs
+from typer.testing import CliRunner
 
 import tensorfmt
 from tensorfmt import storage
+from tensorfmt.cli import app
 from tensorfmt.versions.catalog import list_versions
 from tests.nights import SPEC, build, write_day
 
@@ -82,3 +85,13 @@ def test_a_version_goes_to_a_bucket_and_comes_back_the_same(source, tmp_path, s3
     assert tensorfmt.copy(source, f"{s3}/out").files_sent == 0
     tensorfmt.copy(f"{s3}/out", tmp_path / "back")
     assert contents(tmp_path / "back" / source.name) == contents(source)
+
+
+def test_the_commands_reach_a_store_with_settings_of_its_own(source, s3_port, tmp_path):
+    s3fs.S3FileSystem(endpoint_url=(endpoint := f"http://127.0.0.1:{s3_port}")).mkdir("own")
+    (stores := tmp_path / "stores.toml").write_text(
+        f'stores."s3://own".endpoint_url = "{endpoint}"'
+    )
+    for command in ("copy", "diff"):
+        arguments = [command, str(source), "s3://own/out", "--stores", str(stores)]
+        assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0

@@ -11,6 +11,7 @@ from typing import Any
 from tensorfmt.columns.comparing import SHOWN_DIFFERENCES, Comparison
 from tensorfmt.errors import UsageError, suggest
 from tensorfmt.formats.conversion.comparing import compare_rows
+from tensorfmt.formats.sourcing import memory
 from tensorfmt.formats.sourcing.choosing import Cast
 from tensorfmt.formats.sourcing.remedies import without_spec
 from tensorfmt.formats.sourcing.sources import Sources
@@ -32,8 +33,8 @@ class Diff:
 
 @without_spec()
 def diff(
-    a: Sources,
-    b: Sources | None = None,
+    a: Sources | Any,
+    b: Sources | Any = None,
     *,
     split: str | None = None,
     columns: Sequence[str | int] | None = None,
@@ -48,6 +49,7 @@ def diff(
 ) -> Diff:
     """Compare files, folders, globs, datasets or versions by value, in the order of their rows.
 
+    A side can also be data in memory: anything with an Arrow stream, or a dict of arrays.
     Without ``b``, the version before ``a`` is compared with ``a``. ``source_format`` and ``read``
     go to each side that they fit; ``format_a``, ``read_a`` and their like go to one side.
     """
@@ -56,9 +58,7 @@ def diff(
     def compare(split: str | None) -> Comparison:
         first = Files.of_split(old, split or ONLY_SPLIT) if old else Files.find(a, format_a, read_a)
         second = (
-            Files.of_split(new, split or ONLY_SPLIT)
-            if new
-            else Files.find(b or a, format_b, read_b)
+            Files.of_split(new, split or ONLY_SPLIT) if new else Files.find(b, format_b, read_b)
         )
         sides = share_options(first, second, source_format, read or {})
         first_rows, second_rows = (side.open(columns, cast) for side in sides)
@@ -70,7 +70,7 @@ def diff(
             raise UsageError("neither side is a dataset", remedy="Name no split")
         found = compare(split)
         name = (split or ONLY_SPLIT) if old or new else ""
-        return Diff(found.equal, _name(old or a), _name(new or b or a), {name: found})
+        return Diff(found.equal, _name(old or a), _name(new or b), {name: found})
     names = list(old.manifest.splits | new.manifest.splits)
     if split and split not in names:
         raise UsageError(f"there is no split {split!r}", remedy=suggest(split, names))
@@ -104,4 +104,6 @@ def _version_at(side: Sources) -> Version | None:
 def _name(side: Sources | Version) -> str:
     if isinstance(side, Version):
         return side.url
+    if memory.is_one_part(side):
+        return memory.NAME
     return os.fspath(side) if isinstance(side, str | os.PathLike) else "the listed files"
