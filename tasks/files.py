@@ -8,7 +8,7 @@ from prefect.futures import PrefectFuture
 from prefect.runtime import flow_run
 
 from tensorfmt import storage
-from tensorfmt.formats.sourcing.sources import Cast
+from tensorfmt.formats.sourcing.choosing import Cast
 from tensorfmt.pipeline import file_tasks
 from tensorfmt.pipeline.file_tasks import Files, Source
 from tensorfmt.tasks.base import data_task

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from tensorfmt.cli import building, comparing, converting, jobs, looking, starting, versioning
-from tensorfmt.cli.output import printable
 from tensorfmt.cli.spelling import as_flags
 from tensorfmt.errors import Error
+from tensorfmt.wording import printable
 
 app = typer.Typer(
     help="Turn tensor dumps and tables into exact, training-ready datasets.",

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tensorfmt.wording import printable as printable
+from tensorfmt.wording import printable
 
 
 def say(message: str) -> None:

@@ -7,8 +7,9 @@ import typer
 
 from tensorfmt.cli import options
 from tensorfmt.cli.options import Command, format_options
-from tensorfmt.cli.output import print_table, printable, say
+from tensorfmt.cli.output import print_table, say
 from tensorfmt.cli.spelling import as_flags
+from tensorfmt.wording import printable
 
 if TYPE_CHECKING:
     from tensorfmt.tools.infer import Started

@@ -15,7 +15,7 @@ from tensorfmt.errors import DataError, Error, UsageError
 from tensorfmt.formats import registry
 from tensorfmt.formats.conversion.sharding import existing_parts
 from tensorfmt.formats.convert import convert
-from tensorfmt.formats.sourcing.sources import Cast
+from tensorfmt.formats.sourcing.choosing import Cast
 from tensorfmt.versions.layout import Layout
 
 SHARD_SIZE = "128MiB"

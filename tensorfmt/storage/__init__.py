@@ -3,7 +3,7 @@
 from tensorfmt.storage.access import StoreOptions, Stores, check_stores, stores_in_use, using
 from tensorfmt.storage.compression import compression_of, compression_suffix, without_compression
 from tensorfmt.storage.failures import DeniedError
-from tensorfmt.storage.listing import Match, find, fixed_prefix, is_pattern
+from tensorfmt.storage.listing import Match, find, first_changed, fixed_prefix, is_pattern
 from tensorfmt.storage.operations import (
     exists,
     link,
@@ -50,6 +50,7 @@ __all__ = [
     "create",
     "exists",
     "find",
+    "first_changed",
     "fixed_prefix",
     "is_local",
     "is_pattern",

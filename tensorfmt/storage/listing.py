@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from tensorfmt.errors import NotFoundError, UsageError
@@ -125,6 +125,22 @@ def find(
     if not matches:
         raise _nothing_matches(whole, left_out)
     return matches
+
+
+def first_changed(files: Sequence[File]) -> File | None:
+    """The first of these files that was changed or removed since it was listed."""
+
+    def now(file: File) -> str | None:
+        try:
+            return stat(file.url).fingerprint
+        except NotFoundError:
+            return None
+
+    threads = requests_at_once(files[0].url) if files[1:] else 1
+    for file, fingerprint in zip(files, map_ahead(now, files, threads), strict=True):
+        if fingerprint != file.fingerprint:
+            return file
+    return None
 
 
 def _log(left_out: list[tuple[File, str]]) -> None:

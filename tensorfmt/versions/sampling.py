@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.columns.nesting import Nesting
+from tensorfmt.columns.nesting import Nesting, take_or_null
 from tensorfmt.spec.field_plan import FieldPlan, run_field
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.transforms.vocabulary import Vocab
@@ -156,7 +156,7 @@ def _narrowed(column: pa.Array, rows: Array, ranks: Array) -> dict[str, pa.Array
     present = columns.to_numpy(column.is_valid())[rows]
     if pa.types.is_binary(column.type):
         sizes = np.diff(columns.text_buffers(column)[0])
-        return {LENGTHS: _take(columns.from_numpy(sizes), rows, present)}
+        return {LENGTHS: take_or_null(columns.from_numpy(sizes), rows, present)}
     nesting, parts = Nesting(column), dict[str, pa.Array]()
     for offsets in nesting.levels:  # go down to one item of each row
         if len(offsets) == 1:
@@ -164,14 +164,14 @@ def _narrowed(column: pa.Array, rows: Array, ranks: Array) -> dict[str, pa.Array
         rows = np.where(present, rows, 0)
         sizes = offsets[rows + 1] - offsets[rows]
         if not parts:
-            parts[LENGTHS] = _take(columns.from_numpy(sizes), np.arange(len(rows)), present)
+            parts[LENGTHS] = take_or_null(columns.from_numpy(sizes), np.arange(len(rows)), present)
         present = present & (sizes > 0)
         rows = offsets[rows] + draws % np.maximum(sizes, 1)
     if nesting.sparse:
         pairs = column
         for _ in nesting.levels:
             pairs = columns.unnest(pairs)[1]
-        parts[IDS] = _take(pairs.field("id"), rows, present)
+        parts[IDS] = take_or_null(pairs.field("id"), rows, present)
     width, label = nesting.width, VALUES
     if not width:
         return parts | {VALUES: pa.nulls(len(rows), pa.int8())}
@@ -180,15 +180,9 @@ def _narrowed(column: pa.Array, rows: Array, ranks: Array) -> dict[str, pa.Array
         steps = np.arange(_CELLS_IN_WIDE_ROW) * (width // _CELLS_IN_WIDE_ROW + 1)
         cells, label = (draws[:, None] + steps) % width, CELLS
     count = cells.shape[1]
-    items = _take(nesting.items, (rows[:, None] * width + cells).ravel(), present.repeat(count))
+    items = take_or_null(
+        nesting.items, (rows[:, None] * width + cells).ravel(), present.repeat(count)
+    )
     if count > 1:
         items = pa.FixedSizeListArray.from_arrays(items, count, mask=columns.from_numpy(~present))
     return parts | {label: items}
-
-
-def _take(items: pa.Array, positions: Array, present: Array) -> pa.Array:
-    """The items at these positions, and nulls where ``present`` is false."""
-    buffers = [np.packbits(present, bitorder="little"), np.ascontiguousarray(positions, np.int64)]
-    return items.take(
-        pa.Array.from_buffers(pa.int64(), len(positions), list(map(pa.py_buffer, buffers)))
-    )

@@ -70,11 +70,11 @@ def for_copying(type_: pa.DataType) -> pa.DataType:
     return map_child_types(type_, for_copying)
 
 
-def for_parquet(type_: pa.DataType, lawless: bool = False, inner: bool = False) -> pa.DataType:
-    """``lawless`` makes room for dates with a time of day, and decimals of too many digits."""
+def for_parquet(type_: pa.DataType, keep_invalid: bool = False, inner: bool = False) -> pa.DataType:
+    """``keep_invalid`` makes room for dates with a time of day, and decimals of excess digits."""
 
     def child(type_: pa.DataType) -> pa.DataType:
-        return for_parquet(type_, lawless, inner=True)
+        return for_parquet(type_, keep_invalid, inner=True)
 
     if isinstance(type_, pa.FixedShapeTensorType):  # Hugging Face's `datasets` refuses it
         cell = type_.value_type
@@ -96,11 +96,11 @@ def for_parquet(type_: pa.DataType, lawless: bool = False, inner: bool = False) 
         return pa.large_list(child(type_.value_type))
     if pa.types.is_fixed_size_list(type_) and not type_.list_size:
         return pa.list_(child(type_.value_type))
-    return map_child_types(type_, child) if _has_children(type_) else _leaf(type_, lawless)
+    return map_child_types(type_, child) if _has_children(type_) else _leaf(type_, keep_invalid)
 
 
 def for_parquet_keeping_invalid(type_: pa.DataType) -> pa.DataType:
-    return for_parquet(type_, lawless=True)
+    return for_parquet(type_, keep_invalid=True)
 
 
 def _is_text(type_: pa.DataType) -> bool:
@@ -111,15 +111,15 @@ def _has_children(type_: pa.DataType) -> bool:
     return isinstance(type_, pa.BaseExtensionType) or bool(fields_of(type_))
 
 
-def _leaf(type_: pa.DataType, lawless: bool) -> pa.DataType:
+def _leaf(type_: pa.DataType, keep_invalid: bool) -> pa.DataType:
     if type_ == pa.month_day_nano_interval():
         return INTERVAL_PARTS
     if pa.types.is_date64(type_):
-        return pa.timestamp("ms") if lawless else pa.date32()
+        return pa.timestamp("ms") if keep_invalid else pa.date32()
     if pa.types.is_timestamp(type_) and type_.unit == "s":
         return pa.timestamp("ms", type_.tz)
     if pa.types.is_time32(type_):
         return pa.time32("ms")
-    if pa.types.is_decimal(type_) and (lawless or not 0 <= type_.scale <= type_.precision):
+    if pa.types.is_decimal(type_) and (keep_invalid or not 0 <= type_.scale <= type_.precision):
         return pa.binary(type_.byte_width)
     return type_

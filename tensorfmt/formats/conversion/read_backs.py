@@ -51,14 +51,14 @@ def _rml(schema: pa.Schema, options: Any) -> ReadBack:
 def _arrow(schema: pa.Schema, options: Any) -> ReadBack:
     """Unions, runs and views are compared in a plain form."""
     from tensorfmt.formats.arrow.retyping import retyped
-    from tensorfmt.formats.arrow.stand_ins import for_parquet
+    from tensorfmt.formats.arrow.stand_ins import for_parquet_keeping_invalid
 
     if all(map(parts_of, schema.types)):
         return ReadBack({})
 
     def plain(batch: pa.RecordBatch) -> dict[str, pa.Array]:
         return {
-            f"{name} ({number + 1})": retyped(column, for_parquet(column.type, lawless=True))
+            f"{name} ({number + 1})": retyped(column, for_parquet_keeping_invalid(column.type))
             for number, (name, column) in enumerate(zip(batch.schema.names, batch, strict=True))
         }
 

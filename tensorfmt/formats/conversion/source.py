@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tensorfmt import storage
 from tensorfmt.columns.bad_rows import BadRowError, bad_row_error
-from tensorfmt.errors import DataError, Error, NotFoundError, UsageError
+from tensorfmt.errors import DataError, Error, UsageError
 from tensorfmt.formats.base import Rows
 from tensorfmt.formats.conversion import advice
 from tensorfmt.formats.sourcing import memory
@@ -17,7 +17,6 @@ from tensorfmt.formats.sourcing.choosing import Choice
 from tensorfmt.formats.sourcing.joining import Joined
 from tensorfmt.formats.sourcing.remedies import as_read_options, without_spec
 from tensorfmt.formats.sourcing.sources import SourceFiles, Sources, named_files
-from tensorfmt.parallel import map_ahead
 
 
 class ConvertSource:
@@ -75,17 +74,9 @@ class ConvertSource:
             self.notes.append(f"rows of only empty cells are left out: {joined.empty_rows:,}")
 
     def _require_unchanged(self) -> None:
-        def now(file: storage.File) -> str | None:
-            try:
-                return storage.stat(file.url).fingerprint
-            except NotFoundError:
-                return None
-
-        threads = storage.requests_at_once(self.files[0].url) if self.files[1:] else 1
-        for file, fingerprint in zip(self.files, map_ahead(now, self.files, threads), strict=True):
-            if fingerprint != file.fingerprint:
-                remedy = "Convert it again once it is complete"
-                raise DataError("the file changed while it was read", path=file.url, remedy=remedy)
+        if file := storage.first_changed(self.files):
+            remedy = "Convert it again once it is complete"
+            raise DataError("the file changed while it was read", path=file.url, remedy=remedy)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

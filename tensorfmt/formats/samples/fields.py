@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.columns import Array
-from tensorfmt.columns.nesting import Nesting
+from tensorfmt.columns.nesting import Nesting, take_or_null
 from tensorfmt.formats.samples import kernels as kernels
 from tensorfmt.formats.schema import TEXT_TYPES, TypeParts
 from tensorfmt.kernels.intrinsics import read_only
@@ -274,7 +274,7 @@ class Nullable:
         values = _among(np.flatnonzero(present), cursor, self._value.take)
         if len(values) == len(present):
             return values
-        return values.take(pa.array(np.cumsum(present) - 1, mask=~present))
+        return take_or_null(values, np.cumsum(present) - 1, present)
 
 
 def _among(rows: Array, cursor: Cursor, step: Callable[[Cursor], T]) -> T:

@@ -11,8 +11,7 @@ from tensorfmt import storage
 from tensorfmt.errors import NotFoundError, UsageError
 from tensorfmt.formats import registry
 from tensorfmt.formats.base import Format, Rows
-from tensorfmt.formats.sourcing.choosing import Cast as Cast
-from tensorfmt.formats.sourcing.choosing import Choice
+from tensorfmt.formats.sourcing.choosing import Cast, Choice
 from tensorfmt.formats.sourcing.joining import DisagreementError, Joined, is_blank
 from tensorfmt.formats.sourcing.opening import NamedFile, Opener, SourceReader
 from tensorfmt.settings import Settings

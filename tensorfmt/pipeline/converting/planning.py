@@ -12,7 +12,8 @@ from tensorfmt.digests import key_of
 from tensorfmt.errors import Error, NotFoundError, UsageError
 from tensorfmt.formats import registry
 from tensorfmt.formats.convert import writer_named
-from tensorfmt.formats.sourcing.sources import Cast, is_data, read_settings
+from tensorfmt.formats.sourcing.choosing import Cast
+from tensorfmt.formats.sourcing.sources import is_data, read_settings
 from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.pipeline.converting.ledger import Entry, Notes
 from tensorfmt.pipeline.converting.summary import Failure, JobSummary

@@ -9,6 +9,7 @@ from tensorfmt.pipeline.planning.units import Unit, UnitState
 from tensorfmt.spec.field_plan import FieldPlan
 from tensorfmt.spec.recipe import Recipe
 from tensorfmt.spec.transforms.vocabulary import Vocab
+from tensorfmt.versions.fitted import field_plans
 from tensorfmt.versions.manifest import UnitEntry, Version
 
 
@@ -23,11 +24,6 @@ def require_max_sizes(recipe: Recipe) -> None:
                 )
 
 
-def _fields_of(version: Version | None) -> dict[str, FieldPlan]:
-    described = version.manifest.recipe["fields"] if version else ()
-    return {plan["name"]: FieldPlan.parse(plan) for plan in described}
-
-
 def kept_statistics(recipe: Recipe, parent: Version | None) -> list[str]:
     """The parent's statistics that were fitted on the same columns after the same steps."""
 
@@ -35,7 +31,7 @@ def kept_statistics(recipe: Recipe, parent: Version | None) -> list[str]:
         step = dict(plan.fitted_steps()).get(name)
         return step and (plan.columns, plan.steps[: plan.steps.index(step)])
 
-    earlier = _fields_of(parent)
+    earlier = field_plans(parent) if parent else {}
     return [
         name
         for plan in recipe.fields
@@ -52,7 +48,8 @@ def names_in_parent(recipe: Recipe, parent: Version | None) -> dict[str, str]:
     def vocabularies(plan: FieldPlan) -> list[str]:
         return [name for name, step in plan.fitted_steps() if isinstance(step, Vocab)]
 
-    earlier, current = _fields_of(parent), {plan.name for plan in recipe.fields}
+    earlier = field_plans(parent) if parent else {}
+    current = {plan.name for plan in recipe.fields}
     removed = {(p.source, p.columns): p for p in earlier.values() if p.name not in current}
     names = {name: name for plan in earlier.values() for name in vocabularies(plan)}
     for plan in recipe.fields:

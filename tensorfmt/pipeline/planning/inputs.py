@@ -202,16 +202,8 @@ def require_equal_rows(paths: Sequence[str], counts: Sequence[int]) -> None:
 
 
 def require_unchanged(files: Sequence[storage.File]) -> None:
-    def now(file: storage.File) -> str | None:
-        try:
-            return storage.stat(file.url).fingerprint
-        except NotFoundError:
-            return None
-
-    threads = storage.requests_at_once(files[0].url) if files[1:] else 1
-    for file, fingerprint in zip(files, map_ahead(now, files, threads), strict=True):
-        if fingerprint != file.fingerprint:
-            raise changed_meanwhile(file)
+    if file := storage.first_changed(files):
+        raise changed_meanwhile(file)
 
 
 def changed_meanwhile(file: storage.File) -> DataError:

@@ -114,4 +114,4 @@ class Classes(Step):
 
 @functools.lru_cache(maxsize=16)
 def _class_table(names: tuple[int | str, ...]) -> TokenTable:
-    return TokenTable(pa.array(map(str, names), pa.string()))
+    return TokenTable(text_array([str(name) for name in names]))
