@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tensorfmt import storage
+from tensorfmt.errors import Error, UsageError
 from tensorfmt.pipeline.options import BuildOptions, load_for
 from tensorfmt.pipeline.runner import Runner
 from tensorfmt.pipeline.stages import run_build
@@ -37,4 +38,13 @@ def build(
         wait: Seconds to wait for a late day. None is the spec's `[window] wait`.
     """
     options = BuildOptions(force, verify, refit, None if like is None else os.fspath(like), wait)
-    return run_build(load_for(spec, output, variables, options), Runner(workers), options)
+    if not isinstance(spec, str | os.PathLike | Mapping):
+        remedy = 'Give a spec\'s path, or data in a spec: {"source": {"data": ...}}'
+        raise UsageError(f"a {type(spec).__name__} is no spec", remedy=remedy)
+    loaded = load_for(spec, output, variables, options)
+    try:
+        return run_build(loaded, Runner(workers), options)
+    except Error as failure:  # data in memory is not known by its temporary file
+        names = {url: name for name, url in loaded.memory.urls.items()}
+        failure.path = names.get(failure.path, failure.path)
+        raise

@@ -54,8 +54,14 @@ class ChunkPlace(NamedTuple):
 class Chunks:
     """``patience`` is how many seconds a store may be out of reach before a read fails."""
 
-    def __init__(self, shards: Sequence[Shard], cache: DiskCache | None, patience: float) -> None:
-        self.shards, self._cache, self._patience = shards, cache, patience
+    def __init__(
+        self,
+        shards: Sequence[Shard],
+        cache: DiskCache | None,
+        patience: float,
+        stores: storage.KeptStores,
+    ) -> None:
+        self.shards, self._cache, self._patience, self._stores = shards, cache, patience, stores
         self._firsts = np.cumsum([0, *(shard.records.rows for shard in shards)])
         self._tables: dict[int, Array] = {}
         self._excerpts = Counter[ChunkPlace]()  # how many have been downloaded from each chunk
@@ -64,7 +70,7 @@ class Chunks:
         self._threads = 2 * max(map(storage.requests_at_once, folders), default=1)
 
     def without_patience(self) -> "Chunks":
-        return Chunks(self.shards, self._cache, 0)
+        return Chunks(self.shards, self._cache, 0, self._stores)
 
     def table(self, positions: Array | None = None) -> Array:
         """A ``ChunkPlace`` for each chunk, of all shards or those that hold ``positions``."""
@@ -115,7 +121,8 @@ class Chunks:
         deadline, pause = time.monotonic() + self._patience, 0.25
         while True:
             try:
-                return fetch(item)
+                with self._stores.in_use():
+                    return fetch(item)
             except TransientError as failure:
                 if (left := deadline - time.monotonic()) <= 0 or stop.is_set():
                     raise

@@ -53,15 +53,17 @@ class Dataset:
         fields: Sequence[str] | None = None,
         cache: DiskCache | None = None,
         patience: float = PATIENCE_SECONDS,
+        stores: storage.KeptStores | None = None,
     ) -> None:
         self._versions = versions = [versions] if isinstance(versions, Version) else list(versions)
         self._cache, self._patience = cache, patience
+        self._stores = stores or storage.KeptStores([version.url for version in versions])
         self.url, self.split = versions[0].url, split
         self.version = "+".join(version.manifest.version for version in versions)
         self.fields = [fields] if isinstance(fields, str) else fields
         self.codec = codec = SampleCodec(versions[0].schema)
         self.schema = codec.schema if self.fields is None else codec.schema_of(self.fields)
-        self.chunks = Chunks(_shards(versions, split), cache, patience)
+        self.chunks = Chunks(_shards(versions, split), cache, patience, self._stores)
         self.chunk_bytes: int = max(v.manifest.spec["shards"]["chunk"] for v in versions)
         self.shards = [shard.url for shard in self.chunks.shards]
         self.batch_files = [v.url_of(e) for v in versions for e in v.manifest.splits[split].batches]
@@ -70,7 +72,14 @@ class Dataset:
 
     def __reduce__(self) -> tuple[Any, ...]:
         versions = [Version(version.url, version.manifest) for version in self._versions]
-        return Dataset, (versions, self.split, self.fields, self._cache, self._patience)
+        return Dataset, (
+            versions,
+            self.split,
+            self.fields,
+            self._cache,
+            self._patience,
+            self._stores,
+        )
 
     @property
     def _title(self) -> str:
@@ -101,6 +110,8 @@ class Dataset:
 
     def __getitem__(self, where: int | slice | Sequence[int] | Array) -> dict[str, Any]:
         """One sample; or, for several positions, the samples stacked as in ``batches``."""
+        if isinstance(where, str):
+            raise TypeError(f"a dataset is indexed by position. Write data[:][{where!r}]")
         if isinstance(where, slice):
             return stack_batch(self.take(np.arange(*where.indices(len(self)))))
         if np.ndim(where):
@@ -153,7 +164,8 @@ class Dataset:
         """
         from tensorfmt.reading.ids import vocabulary  # loads every transform
 
-        return vocabulary(self._versions, name)
+        with self._stores.in_use():
+            return vocabulary(self._versions, name)
 
     def batches(
         self,
@@ -195,7 +207,14 @@ def open_dataset(
     ``cache`` is a local folder that keeps up to ``cache_size`` of what is read; by default, half
     of the disk's free space. Once open, reading outlasts an outage of ``patience`` seconds.
     """
-    locations = [location] if isinstance(location, str | os.PathLike) else list(location)
+    locations: list[Any] = (
+        [location] if isinstance(location, str | os.PathLike | Dataset) else list(location)
+    )
+    if not all(isinstance(each, str | os.PathLike) for each in locations):
+        remedy = "Give paths or URLs; an open dataset's is its `url`"
+        raise UsageError("a dataset is opened by its location", remedy=remedy)
+    if not isinstance(cache, str | os.PathLike | None):
+        raise UsageError(f"`cache` cannot be {cache!r}", remedy="Name a folder with `cache=...`")
     if not locations:
         raise UsageError("the list of datasets is empty", remedy="Name at least one")
     if cache is None and cache_size is not None:

@@ -89,7 +89,10 @@ def require_agreement(versions: Sequence[Version], fields: Sequence[str]) -> Non
         return longest[ours] is not None
 
     same_fields = "Build both from the same [fields]"
-    same_fit = "Read versions of one output built with [fit] carry, or leave it out of `fields`"
+    same_fit = (
+        "Build one with `frozen` naming the other in that step, read versions of one output built "
+        "with [fit] carry, or leave it out of `fields`"
+    )
     for version in others:
         if version.schema.names != first.schema.names:
             what = f"its fields are {version.schema.names}, not {first.schema.names}"

@@ -1,6 +1,13 @@
 """The only user of fsspec: list, fingerprint, ranged read and all-or-nothing write."""
 
-from tensorfmt.storage.access import StoreOptions, Stores, check_stores, stores_in_use, using
+from tensorfmt.storage.access import (
+    KeptStores,
+    StoreOptions,
+    Stores,
+    check_stores,
+    stores_in_use,
+    using,
+)
 from tensorfmt.storage.compression import compression_of, compression_suffix, without_compression
 from tensorfmt.storage.failures import DeniedError
 from tensorfmt.storage.listing import Match, find, first_changed, fixed_prefix, is_pattern
@@ -36,6 +43,7 @@ __all__ = [
     "DeniedError",
     "File",
     "Input",
+    "KeptStores",
     "Location",
     "Match",
     "Sink",

@@ -4,9 +4,10 @@ The settings hold no secret, so they can travel to workers. Each process that en
 up the secrets that they name for itself.
 """
 
+import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
@@ -80,15 +81,26 @@ class _InUse:
 
 # For the whole process, since a job's requests come from many threads.
 _in_use: dict[str, _InUse] = {}
-_lock = threading.Lock()
+_lock = threading.RLock()
+# Readers take it on their threads, and a child must not begin with it held.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 @contextmanager
-def _using_one(url: str, settings: StoreOptions) -> Iterator[None]:
+def _using_one(
+    url: str, settings: StoreOptions, known: dict[str, Any] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Gives the store's options, which spare a later call the look-up if passed as ``known``."""
     with _lock:
-        if url not in _in_use:
+        if url not in _in_use and known is not None:
+            _in_use[url] = _InUse(settings, known)
+        elif url not in _in_use:
             options = options_in_block(settings.block) if settings.block else {}
             stated = settings.model_dump(exclude={"block"}, exclude_none=True)
+            for name in options.keys() & stated.keys() & {"client_kwargs", "config_kwargs"}:
+                stated[name] = options[name] | stated[name]  # or the block's region would be lost
             _in_use[url] = _InUse(settings, options | stated)
         entry = _in_use[url]
         if entry.settings != settings:
@@ -96,7 +108,7 @@ def _using_one(url: str, settings: StoreOptions) -> Iterator[None]:
             raise UsageError(cause, path=url, remedy="Run them one after the other")
         entry.users += 1
     try:
-        yield
+        yield entry.options
     finally:
         with _lock:
             entry.users -= 1
@@ -118,8 +130,40 @@ def stores_in_use() -> Stores:
     return {url: entry.settings for url, entry in _in_use.copy().items()}
 
 
+class KeptStores:
+    """The stores now in use for these URLs, for a reader that outlives the ``using`` block or goes
+    to another process. It is pickled without secrets."""
+
+    def __init__(self, urls: Collection[str]) -> None:
+        def is_needed(prefix: str) -> bool:
+            return any(_lies_below(url, prefix) or _lies_below(prefix, url) for url in urls)
+
+        entries = {prefix: entry for prefix, entry in _in_use.copy().items() if is_needed(prefix)}
+        self._settings = {prefix: entry.settings for prefix, entry in entries.items()}
+        self._options = {prefix: entry.options for prefix, entry in entries.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_settings": self._settings, "_options": {}}
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Settings that the process has for a store meanwhile come first."""
+        with ExitStack() as stack:
+            for url, own in self._settings.items():
+                if (settings := stores_in_use().get(url, own)) == own:
+                    known = self._options.get(url)
+                    self._options[url] = stack.enter_context(_using_one(url, own, known))
+                else:
+                    stack.enter_context(_using_one(url, settings))
+            yield
+
+
+def _lies_below(url: str, prefix: str) -> bool:
+    return f"{url}/".startswith(f"{prefix}/")
+
+
 def options_for(url: str) -> dict[str, Any]:
     """The fsspec options of the longest prefix in use that ``url`` lies below."""
     entries = _in_use.copy()
-    prefixes = [prefix for prefix in entries if f"{url}/".startswith(f"{prefix}/")]
+    prefixes = [prefix for prefix in entries if _lies_below(url, prefix)]
     return entries[max(prefixes, key=len)].options if prefixes else {}

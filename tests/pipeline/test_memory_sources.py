@@ -41,3 +41,26 @@ def test_appended_rows_leave_the_others_in_their_splits(tmp_path):
 def test_a_path_is_not_data(tmp_path):
     with pytest.raises(tensorfmt.UsageError, match="in place of files"):
         build(tmp_path, "a.csv")
+
+
+def test_a_shuffled_frames_row_numbers_are_no_feature(tmp_path):
+    frame = pd.DataFrame({"y": [0, 0, 1], "a": [0.5, 1.5, 2.5], "b": [4.0, 5, 6]}).iloc[[1, 0, 2]]
+    fields = {"x": {"columns": "1:", "dtype": "float32"}}
+    tensorfmt.build({"source": {"data": frame}, "fields": fields}, tmp_path / "out")
+    assert tensorfmt.open_dataset(tmp_path / "out")[:]["x"].tolist() == frame.values[:, 1:].tolist()
+    tensorfmt.build(
+        {"source": {"data": frame.rename_axis("id")}, "fields": {"id": {}}}, tmp_path / "named"
+    )
+    assert tensorfmt.open_dataset(tmp_path / "named")[:]["id"].tolist() == [1, 0, 2]
+
+
+def test_a_later_parts_fault_is_named(tmp_path):
+    with pytest.raises(tensorfmt.DataError, match="a part has double in 'x'"):
+        build(tmp_path, iter([{"x": [1]}, {"x": [1.5]}]))
+
+
+def test_errors_speak_of_the_data(tmp_path):
+    with pytest.raises(tensorfmt.DataError, match=r"^<data 1>, row 2, column x"):
+        build(tmp_path, {"x": ["1", "a"]}, fields={"x": {"dtype": "int8"}})
+    with pytest.raises(tensorfmt.UsageError, match="a DataFrame is no spec"):
+        tensorfmt.build(pd.DataFrame(COLUMNS), tmp_path / "out")

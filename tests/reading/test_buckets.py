@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tensorfmt
-from tensorfmt.storage import failures
+from tensorfmt import storage
+from tensorfmt.storage import access, failures
 from tests.projects import Project
 from tests.servers import point_at, wait_until
 from tests.storage.quirks import Reply, answering
@@ -199,3 +200,20 @@ def test_patience_ends_and_a_notebook_does_not_wait(quick_retries, bucket):
     with pytest.raises(tensorfmt.TransientError):
         epoch(hasty)
     assert "float32[256]" in patient._repr_html_()
+
+
+def test_a_dataset_keeps_the_stores_that_it_was_opened_with(stored, x, monkeypatch):
+    def look_up(block):
+        lookups.append(block)
+        return {"key": "own", "secret": "hunter2", "endpoint_url": f"http://127.0.0.1:{port}"}
+
+    lookups, (parent, name) = [], (stored[0].parent, stored[0].name)
+    monkeypatch.setattr(access, "options_in_block", look_up)
+    with answering(Bucket(parent)) as port:
+        with storage.using({f"s3://{name}": {"block": "secret/own"}}):
+            data = tensorfmt.open_dataset(f"s3://{name}/out", patience=0)
+        pickled = pickle.dumps(data)
+        assert b"hunter2" not in pickled
+        for each in (data, pickle.loads(pickled)):
+            assert (epoch(each) == x).all() and (each[77]["x"] == x[77]).all()
+    assert len(lookups) == 2 and storage.stores_in_use() == {}
