@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 from uuid import UUID
@@ -12,6 +13,7 @@ from prefect.client.schemas.objects import State, StateDetails
 from prefect.context import FlowRunContext
 from prefect.futures import PrefectFuture, wait
 from prefect.states import Completed
+from prefect.task_runners import ThreadPoolTaskRunner
 
 from tensorfmt.flows import internals
 from tensorfmt.pipeline.runner import Pending, Progress, Runner, require_not_cancelled
@@ -41,11 +43,18 @@ class PrefectRunner(Runner):
         if workers is None and pool != sys.maxsize:
             workers = pool
         super().__init__(workers, self._report)
+        self._has_threads = isinstance(context.task_runner, ThreadPoolTaskRunner)
         self._running: set[PrefectFuture[Any]] = set()
         self._before: list[UUID] = []  # the last task of each item in the stage before
         self._last: dict[UUID, str] = {}  # the same, with labels, for the stage that is running
         self._artifact: UUID | None = None
         self._reported = time.monotonic()
+
+    def spread(  # type: ignore[override]
+        self, tasks: int, in_process: int, urls: Iterable[str]
+    ) -> AbstractContextManager[None]:
+        """A cluster or a pool of processes has spread the tasks already."""
+        return super().spread(tasks if self._has_threads else 0, in_process, urls)
 
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         require_not_cancelled()
@@ -76,7 +85,7 @@ class PrefectRunner(Runner):
             self._running.remove(after)
         else:
             label, upstream = getattr(item, "label", ""), self._before
-        arguments = Arguments(context, item, label=label)
+        arguments = Arguments(context, item, label=label, place=self._place)
         future: Any = task_of(stage).submit(arguments, _edges_from(upstream))
         self._running.add(future)
         self._last[future.task_run_id] = label

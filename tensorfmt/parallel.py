@@ -3,10 +3,11 @@
 import math
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+TINY_BYTES = 32 << 10
+_turn = threading.Lock()
 
 
 class cached(cached_property[T]):
@@ -52,6 +56,15 @@ def cores() -> int:
     """How many cores this process may use, within its container's CPU quota."""
     present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(present or 1, _cpu_limit())
+
+
+def taking_turns(size: int) -> AbstractContextManager[object]:
+    """For work on a file in memory. A tiny one is nearly all Python with a few short kernels.
+
+    Threads that work on such files at once pass the GIL back and forth at each kernel, which takes
+    longer than the work.
+    """
+    return _turn if size <= TINY_BYTES else nullcontext()
 
 
 def map_ahead(

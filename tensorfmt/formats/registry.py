@@ -68,6 +68,9 @@ def register(name: str, format: "Format") -> None:
 class Registrations:
     """Travels with work to another process, and there repeats this one's calls of ``register``."""
 
+    def __len__(self) -> int:
+        return len(_registered)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"formats": dict(_registered)}
 

@@ -1,16 +1,20 @@
 """Runs a stage over many items. ``flows`` has a subclass that makes each call a Prefect task."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
+from tensorfmt import storage
 from tensorfmt.errors import TransientError, UsageError
+from tensorfmt.formats.registry import Registrations
 from tensorfmt.parallel import cores
+from tensorfmt.versions import leases
 
 C = TypeVar("C")
 T = TypeVar("T")
@@ -27,7 +31,13 @@ cancellation_check: ContextVar[Callable[[], None]] = ContextVar("check", default
 
 
 def require_not_cancelled() -> None:
+    if leases.abandoned.is_set():
+        raise leases.Stopped("the run has stopped")
     cancellation_check.get()()
+
+
+def call_here(stage: Callable[..., R], *arguments: Any) -> R:
+    return stage(*arguments)
 
 
 def pause(seconds: float) -> None:
@@ -54,7 +64,7 @@ class Pending(Protocol):
 
 
 class Runner:
-    """Runs stages in threads of this process."""
+    """Runs stages in threads of this process, and while it is ``spread`` in helper processes."""
 
     def __init__(self, workers: int | None = None, progress: Progress | None = None) -> None:
         if workers is not None and workers < 1:
@@ -63,6 +73,26 @@ class Runner:
         self._progress = progress or (lambda doing, ended, total: None)
         self._pool = ThreadPoolExecutor(self.workers, thread_name_prefix="tensorfmt")
         self._unfinished: set[Future[Any]] = set()
+        self._place: Callable[..., Any] = call_here
+
+    @contextmanager
+    def spread(self, tasks: int, in_process: int, urls: Iterable[str]) -> Iterator[None]:
+        """Within the block, ``map`` runs at most ``in_process`` calls in any one process.
+
+        That needs ``urls`` and formats that a new process can find.
+        """
+        processes = math.ceil(min(self.workers, tasks) / in_process)
+        if processes < 2 or Registrations() or not all(map(storage.is_shared, urls)):
+            yield
+            return
+        from tensorfmt.pipeline.processes import seats
+
+        with seats(min(self.workers, processes * in_process), processes) as free:
+            self._place = free.call
+            try:
+                yield
+            finally:
+                self._place = call_here
 
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         """Run one stage in this process."""
@@ -70,7 +100,7 @@ class Runner:
 
     def submit(self, stage: Callable[[C, T], R], context: C, item: T, after: Any) -> Pending:
         """Start one call. ``after`` is the finished call whose result ``item`` is, or None."""
-        future = self._pool.submit(copy_context().run, retrying, stage, context, item)
+        future = self._pool.submit(copy_context().run, retrying, self._place, stage, context, item)
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
         return future

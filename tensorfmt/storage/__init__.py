@@ -9,6 +9,7 @@ from tensorfmt.storage.access import (
     using,
 )
 from tensorfmt.storage.compression import compression_of, compression_suffix, without_compression
+from tensorfmt.storage.connect import defaults, is_shared
 from tensorfmt.storage.failures import DeniedError
 from tensorfmt.storage.listing import Match, find, first_changed, fixed_prefix, is_pattern
 from tensorfmt.storage.operations import (
@@ -56,12 +57,14 @@ __all__ = [
     "compression_suffix",
     "content_digest",
     "create",
+    "defaults",
     "exists",
     "find",
     "first_changed",
     "fixed_prefix",
     "is_local",
     "is_pattern",
+    "is_shared",
     "join",
     "link",
     "list_files",

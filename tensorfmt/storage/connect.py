@@ -68,6 +68,18 @@ def store_of(url: str, **more_options: Any) -> Store:
     return _KINDS.get(protocol, Store)(_opened.setdefault(id(fs), fs))
 
 
+def defaults() -> dict[str, Any]:
+    """fsspec's options for each scheme, which a program may have set for its process."""
+    options: dict[str, Any] = fsspec.config.conf
+    return options
+
+
+def is_shared(url: str) -> bool:
+    """Whether another process finds the same file there, as it would not in ``memory://``."""
+    scheme = scheme_of(url)
+    return _ALIASES.get(scheme, scheme) in ("file", *_KINDS)
+
+
 def store_holding(file: File) -> Store:
     """The file's store, set to give its bytes as they are stored."""
     if file.gzip_encoded:

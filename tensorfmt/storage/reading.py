@@ -17,12 +17,10 @@ from tensorfmt.parallel import cores, map_ahead
 from tensorfmt.storage.compression import Unpacked, compression_suffix
 from tensorfmt.storage.connect import store_holding
 from tensorfmt.storage.failures import explained
-from tensorfmt.storage.operations import read_bytes, stat
+from tensorfmt.storage.operations import stat
 from tensorfmt.storage.ranges import RangeStream
-from tensorfmt.storage.store import CONCURRENT_REQUESTS, File
+from tensorfmt.storage.store import CONCURRENT_REQUESTS, SMALL_BYTES, File
 from tensorfmt.storage.urls import Location, is_local, normalize
-
-SMALL_BYTES = 1 << 20
 
 
 def _open_stored(file: File) -> BinaryIO:
@@ -168,7 +166,8 @@ def load_input(file: File) -> Input:
     """A small file is read whole at once, which spares a request for each look at it."""
     if not 0 < file.size <= SMALL_BYTES or file.gzip_encoded:
         return Input(file)
-    content = read_bytes(file.url)
+    with explained(file.url, "read"):
+        content = store_holding(file).read_small(file.url)
     if len(content) != file.size:
         cause = "the file changed, or the transfer was cut short"
         raise TransientError(cause, path=file.url, remedy="Run again")

@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
+from tensorfmt.storage import s3_small
 from tensorfmt.storage.buckets import WRITE_ID, Bucket, Revision
 from tensorfmt.storage.failures import http_answer, retry
-from tensorfmt.storage.store import File, Info
+from tensorfmt.storage.store import SMALL_BYTES, File, Info
 from tensorfmt.storage.uploads import PartUpload, Upload
 
 
@@ -26,6 +27,9 @@ class S3Store(Bucket):
             if http_answer(failure).code in ("400", "403"):
                 self.read(url, 0, 1)  # the answer to HEAD has no body, so GET must tell why
             raise
+
+    def read_small(self, url: str) -> bytes:
+        return s3_small.get(self.fs, url) or self.read(url)
 
     def upload(self, url: str, scratch: str | None, durable: bool = True) -> Upload:
         return _MultipartUpload(self.fs, url)
@@ -55,6 +59,10 @@ class S3Store(Bucket):
 
 class _MultipartUpload(PartUpload):
     threads = 3
+
+    def _put(self, content: bytes) -> Any:
+        tag = len(content) <= SMALL_BYTES and s3_small.put(self.fs, self.url, content)
+        return {"ETag": tag} if tag else super()._put(content)
 
     def _begin(self) -> None:
         self._id = retry(_call, self.fs, "create_multipart_upload", self.url)["UploadId"]

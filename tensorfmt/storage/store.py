@@ -18,6 +18,7 @@ Change: TypeAlias = Callable[[bytes | None], bytes | None]
 Info: TypeAlias = dict[str, Any]  # what fsspec tells of a file
 
 CONCURRENT_REQUESTS = 16
+SMALL_BYTES = 1 << 20
 
 # What the various stores call the thing that changes with a file's content, the surest first.
 _VERSION_KEYS = (
@@ -81,6 +82,9 @@ class Store:
         data = bytes(retry(self.fs.cat_file, self.path(url), start=start, end=end))
         ignored_range = end is not None and len(data) > end - (start or 0)
         return data[start:end] if ignored_range else data
+
+    def read_small(self, url: str) -> bytes:
+        return self.read(url)
 
     def open(self, file: File) -> BinaryIO:
         def fetch(start: int, end: int) -> bytes:

@@ -55,7 +55,7 @@ class PartUpload:
     def commit(self) -> Receipt:
         answer = None
         if not self._sent:
-            answer = retry(self.fs.pipe_file, self.url, b"".join(self._pieces))
+            answer = self._put(b"".join(self._pieces))
         else:
             if self._pieces:
                 self._flush()
@@ -69,6 +69,9 @@ class PartUpload:
         self._pool.shutdown(cancel_futures=True)
         if self._sent:
             self._cancel()
+
+    def _put(self, content: bytes) -> Any:
+        return retry(self.fs.pipe_file, self.url, content)
 
     def _begin(self) -> None:
         self._stream = self.fs.open(self.url, "wb", block_size=PART_BYTES)

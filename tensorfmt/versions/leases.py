@@ -18,6 +18,7 @@ BEAT_SECONDS = 30
 SILENCE_SECONDS = 600  # a build that has not been heard for this long is taken for dead
 
 _alive: dict[str, bool] = {}  # the leases of this process
+abandoned = threading.Event()  # set in a helper process that its build or job has left
 
 
 class Stopped(Error):
@@ -82,9 +83,9 @@ class Lease:
     def require_alive(self, ask_storage: bool = False) -> None:
         """In another process, only the storage can tell; ask it once for each task."""
         alive = _alive.get(self.id)
-        if alive is False or (
-            alive is None and ask_storage and not storage.exists(self._heartbeat)
-        ):
+        if alive is None and ask_storage:
+            alive = storage.exists(self._heartbeat)
+        if alive is False or abandoned.is_set():
             raise Stopped("the build has stopped")
 
 

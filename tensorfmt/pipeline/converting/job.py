@@ -15,6 +15,7 @@ from tensorfmt.spec.variables import fill
 
 SHARE_BYTES = 64 << 20  # about the most that one task converts, unless that is one file
 LEAST_FILE_BYTES = 256 << 10  # what a smaller file counts as, for the cost of opening it
+FILES_IN_PROCESS = 200  # a small file is nearly all Python; fewer do not pay for a process
 TRIES = 3  # of a file whose store fails in a way that may pass
 
 
@@ -46,7 +47,9 @@ def _carry_out(planned: Plan, options: ConvertOptions, runner: Runner, into: Job
     records = [ledger.save(layout, planned.touched)] if planned.touched else []
     for tries_left in reversed(range(TRIES)):
         shares = _shares(items, runner.workers)
-        results = runner.map("Converting", convert_some, job, shares)
+        urls = [layout.root, *(item.source.url for item in items)]
+        with runner.spread(len(items) // FILES_IN_PROCESS, 1, urls):
+            results = runner.map("Converting", convert_some, job, shares)
         records += [result.record for result in results if result.record]
         outcomes = zip(items, (each for r in results for each in r.outcomes), strict=True)
         items = []

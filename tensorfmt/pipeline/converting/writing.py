@@ -16,7 +16,7 @@ from tensorfmt.formats.conversion.verifying import verify
 from tensorfmt.formats.convert import writer_named
 from tensorfmt.formats.sourcing.choosing import Choice
 from tensorfmt.formats.sourcing.sources import listed
-from tensorfmt.parallel import cores, map_ahead, prefetched
+from tensorfmt.parallel import cores, map_ahead, prefetched, taking_turns
 from tensorfmt.pipeline.converting import ledger
 from tensorfmt.pipeline.converting.ledger import Entry
 from tensorfmt.pipeline.converting.planning import ConvertOptions, Item
@@ -95,7 +95,7 @@ def _convert(item: Item, job: Job) -> Converted:
         return rows._replace(batches=prefetched(rows.batches, threads))
 
     reading, digest = ConvertSource(source, item.source_name), source.content_digest()
-    with reading.blamed(), ExitStack() as stack:
+    with reading.blamed(), ExitStack() as stack, taking_turns(source.size):
         rows, target = rows_of(reading), Target(url, stack, overwrite=True)
         kept = _Kept(rows.batches)
         write = writer_named(options.target_format, options.write or {}, url)
@@ -108,7 +108,8 @@ def _convert(item: Item, job: Job) -> Converted:
         else:
             rows = rows._replace(batches=kept.batches)
         written = storage.load_input(files[0])
-        verify(rows, written, options.target_format, options.write or {}, threads)
+        with taking_turns(source.size):
+            verify(rows, written, options.target_format, options.write or {}, threads)
     except Exception:
         storage.remove_files([sink.url for sink in target.stored], job.layout.root)
         raise

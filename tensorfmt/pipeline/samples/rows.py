@@ -1,9 +1,7 @@
 """Reads a unit's sources side by side."""
 
-import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from itertools import islice
 
 import pyarrow as pa
@@ -13,6 +11,7 @@ from tensorfmt.columns import no_rows
 from tensorfmt.errors import DataError
 from tensorfmt.formats.base import BLOCK_BYTES
 from tensorfmt.formats.schema import describe
+from tensorfmt.parallel import TINY_BYTES, taking_turns
 from tensorfmt.pipeline.planning.inputs import require_equal_rows
 from tensorfmt.pipeline.planning.units import Span, Unit
 from tensorfmt.pipeline.samples.source_rows import Origin, SourceRows, join
@@ -20,10 +19,6 @@ from tensorfmt.spec.source_plan import SourcePlan
 
 _SMALL_BYTES = BLOCK_BYTES // 8  # smaller blocks are joined, to share the cost of later steps
 _MOST_JOINED = 256
-# A tiny file is nearly all Python with a few short kernels. Threads that parse such files at once
-# pass the GIL back and forth at each kernel, which takes longer than the work, so they take turns.
-_TINY_BYTES = 32 << 10
-_parsing_tiny = threading.Lock()
 
 
 def _conform(batch: pa.RecordBatch, source: SourcePlan, url: str) -> pa.RecordBatch:
@@ -47,7 +42,7 @@ class _Feed:
         self.counts: list[int] = []  # the rows of each piece that has been read to its end
         self.empty_rows, self._least_bytes = 0, source.least_batch_bytes or _SMALL_BYTES
         files = [span.input.file for spans in pieces for span in spans]
-        self._is_tiny = all(file.size <= _TINY_BYTES for file in files)
+        self._largest = max((file.size for file in files), default=0)
         self._opened, self._fetched = storage.open_inputs(files), deque[storage.Input]()
         self._parts = self._read(source, pieces)
         self.held: SourceRows | None = None
@@ -93,9 +88,9 @@ class _Feed:
     def fill(self) -> int:
         """How many rows are held, which is none only at the end."""
         if not self.held:
-            if self._is_tiny:  # nobody waits for a turn while this one waits for the storage
+            if self._largest <= TINY_BYTES:  # nobody waits for a turn while this one waits for the storage
                 self._fetched += islice(self._opened, _MOST_JOINED - len(self._fetched))
-            with _parsing_tiny if self._is_tiny else nullcontext():
+            with taking_turns(self._largest):
                 self.held = self._gather()
         return len(self.held or ())
 
