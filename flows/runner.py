@@ -51,10 +51,10 @@ class PrefectRunner(Runner):
         self._reported = time.monotonic()
 
     def spread(  # type: ignore[override]
-        self, tasks: int, in_process: int, urls: Iterable[str]
+        self, processes: int, urls: Iterable[str]
     ) -> AbstractContextManager[None]:
         """A cluster or a pool of processes has spread the tasks already."""
-        return super().spread(tasks if self._has_threads else 0, in_process, urls)
+        return super().spread(processes if self._has_threads else 1, urls)
 
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         require_not_cancelled()

@@ -1,6 +1,5 @@
 """Runs long work for a person at a terminal: as a Prefect flow, or in this process."""
 
-import gc
 import logging
 import os
 import socket
@@ -15,6 +14,7 @@ from tensorfmt.cli.output import say
 from tensorfmt.cli.stopping import prompt_stop
 from tensorfmt.errors import Error, UsageError
 from tensorfmt.flows.server import Launch, configured_url, launched, server
+from tensorfmt.importing import importing
 from tensorfmt.pipeline.runner import Progress, Runner
 
 
@@ -55,17 +55,6 @@ def _at_terminal() -> Iterator[Progress]:
     logging.getLogger("tensorfmt").addHandler(_WARNINGS)
     with prompt_stop(), _progress_bar() as show:
         yield show
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Collecting garbage frees nothing during imports, and later would walk all their classes."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

@@ -94,6 +94,26 @@ def copy(_: Any, target: Any, to: Any, source: Any, at: Any, size: Any) -> Any:
 
 
 @_instruction
+def move_four_words(_: Any, array: Any, to: Any, at: Any, repeats: Any) -> Any:
+    """Move 16 bytes within an array; or with ``repeats``, write their first four over and over."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        words = ir.VectorType(ir.IntType(32), 4)
+        target, source = (
+            _pointer(context, builder, signature, (args[0], place), words, 16)
+            for place in args[1:3]
+        )
+        loaded = builder.load(source, align=1)
+        firsts = builder.shuffle_vector(loaded, loaded, words(None))
+        flag = builder.insert_element(words(None), builder.sext(args[3], words.element), _WORD(0))
+        mask = builder.shuffle_vector(flag, flag, words(None))  # a `select` would become a branch
+        changes = builder.and_(builder.xor(loaded, firsts), mask)
+        builder.store(builder.xor(loaded, changes), target, align=1)
+
+    return types.void(array, types.int64, types.int64, types.boolean), generate
+
+
+@_instruction
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start to bring the memory at a byte offset into the cache."""
 

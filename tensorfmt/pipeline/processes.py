@@ -14,7 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe
@@ -23,6 +23,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorfmt import storage
 from tensorfmt.errors import Error
+from tensorfmt.importing import importing
 from tensorfmt.versions import leases
 
 R = TypeVar("R")
@@ -119,12 +120,14 @@ class _ToCaller(QueueHandler):
 
 def _serve(caller: Connection, busy: threading.Lock) -> None:
     _caller.set(caller)
+    first_call = iter([importing()])
     with caller, suppress(EOFError, ConnectionError):
         while True:
             call = caller.recv_bytes()
             with busy:
                 try:
-                    stores, stage, arguments = pickle.loads(call)
+                    with next(first_call, nullcontext()):
+                        stores, stage, arguments = pickle.loads(call)
                     with storage.using(stores):
                         caller.send((stage(*arguments), None))
                 except Exception as failure:

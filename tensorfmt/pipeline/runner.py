@@ -1,6 +1,5 @@
 """Runs a stage over many items. ``flows`` has a subclass that makes each call a Prefect task."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -76,18 +75,18 @@ class Runner:
         self._place: Callable[..., Any] = call_here
 
     @contextmanager
-    def spread(self, tasks: int, in_process: int, urls: Iterable[str]) -> Iterator[None]:
-        """Within the block, ``map`` runs at most ``in_process`` calls in any one process.
+    def spread(self, processes: int, urls: Iterable[str]) -> Iterator[None]:
+        """Within the block, the workers are dealt out to so many processes, this one among them.
 
         That needs ``urls`` and formats that a new process can find.
         """
-        processes = math.ceil(min(self.workers, tasks) / in_process)
+        processes = min(processes, self.workers)
         if processes < 2 or Registrations() or not all(map(storage.is_shared, urls)):
             yield
             return
         from tensorfmt.pipeline.processes import seats
 
-        with seats(min(self.workers, processes * in_process), processes) as free:
+        with seats(self.workers, processes) as free:
             self._place = free.call
             try:
                 yield

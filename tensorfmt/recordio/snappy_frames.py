@@ -4,7 +4,7 @@ After the opening, a frame is a type byte (0 compressed, 1 stored), a 3-byte len
 CRC-32C of up to 64 KiB of plain bytes, and the data. The library's frame codec spends much of its
 time in a slow CRC and in copies. So stored frames, which floats mostly are, are handled here, and
 the library packs and unpacks only raw blocks: one for each frame, or all frames spliced into one.
-Blocks of 32-bit words are packed by ``snappy_words`` instead. As in Snappy's own framing, what
+Blocks of 32-bit words go through ``snappy_words`` instead. As in Snappy's own framing, what
 would shrink by less than an eighth is stored.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.kernels.intrinsics import copy, load_u32, read_only, store_u32
-from tensorfmt.kernels.jit import bare_kernel, inline, kernel
+from tensorfmt.kernels.jit import bare_inline, bare_kernel, inline, kernel
 from tensorfmt.kernels.varints import put_varint
 from tensorfmt.recordio import snappy_words
 from tensorfmt.recordio.checksums import crc32c_between, masked
@@ -50,22 +50,29 @@ def _declared_size(stored: Array, at: int, end: int) -> int:
     return -1
 
 
+@bare_inline
+def _after_size(stored: Array, at: int) -> int:
+    while stored[at] >= 128:
+        at += 1
+    return at + 1
+
+
 @kernel
-def _survey(stored: Array) -> tuple[int, bool, bool]:
-    """The plain size, or -1; whether all frames are stored ones; and whether all hold data."""
-    at, total, all_stored, all_data = _FIRST, 0, True, True
+def _survey(stored: Array) -> tuple[int, bool]:
+    """The plain size, or -1; and whether all frames hold data."""
+    at, total, all_data = _FIRST, 0, True
     while at + 4 <= len(stored):
         kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
         if end > len(stored):
-            return -1, False, False
+            return -1, False
         if kind <= _STORED:
             at += FRAME_HEADER
             size = _declared_size(stored, at, end) if kind == _COMPRESSED else end - at
             if not 0 <= size <= FRAME_BYTES:
-                return -1, False, False
+                return -1, False
             total += size
-        at, all_stored, all_data = end, all_stored and kind == _STORED, all_data and kind <= _STORED
-    return total if at == len(stored) else -1, all_stored, all_data
+        at, all_data = end, all_data and kind <= _STORED
+    return total if at == len(stored) else -1, all_data
 
 
 @kernel
@@ -92,15 +99,21 @@ def _add_headers(body: Array, stored: Array, block_ends: Array) -> int:
 
 
 @kernel
-def _unstore(stored: Array, plain: Array) -> bool:
+def _unpack_ours(stored: Array, plain: Array, room: Array) -> bool:
+    """False unless all the surveyed frames are sound, and stored or made of words."""
     at, to = _FIRST, 0
     while at < len(stored):
-        size, checksum = (load_u32(stored, at) >> 8) - 4, load_u32(stored, at + 4)
-        at += FRAME_HEADER
-        if masked(crc32c_between(stored, at, at + size, 0)) != checksum:
+        start, end = at + FRAME_HEADER, at + 4 + (load_u32(stored, at) >> 8)
+        size = _declared_size(stored, start, end) if stored[at] == _COMPRESSED else end - start
+        if stored[at] == _STORED:
+            copy(plain, to, stored, start, size)
+        else:
+            tags = stored[_after_size(stored, start) : end]
+            if not snappy_words.unpack_block(tags, plain[to : to + size], room):
+                return False
+        if masked(crc32c_between(plain, to, to + size, 0)) != load_u32(stored, at + 4):
             return False
-        copy(plain, to, stored, at, size)
-        at, to = at + size, to + size
+        at, to = end, to + size
     return True
 
 
@@ -112,9 +125,7 @@ def _splice(stored: Array, size: int, block: Array) -> int:
         kind, end = stored[at], at + 4 + (load_u32(stored, at) >> 8)
         at += FRAME_HEADER
         if kind == _COMPRESSED:
-            while stored[at] >= 128:
-                at += 1
-            at += 1
+            at = _after_size(stored, at)
         elif at < end:
             store_u32(block, to, (end - at - 1) << 8 | _LITERAL)
             to += 3
@@ -185,13 +196,14 @@ def _pack(body: Array, scratch: Scratch) -> Array:
 
 def _unpack(stored: Array) -> Array:
     stored = byte_view(stored)
-    size, all_stored, all_data = _survey(stored)
+    size, all_data = _survey(stored)
     if size < 0 or stored[:_FIRST].tobytes() != OPENING:
         raise BadBodyError("its frames are malformed")
     plain = room_for(size, stored, MOST_SNAPPY_GROWTH)
     if not all_data:
         return expand(cramjam.snappy.decompress_into, stored, plain)
-    if not (_unstore if all_stored else _unpack_spliced)(stored, plain):
+    room = columns.empty(snappy_words.UNPACKING_ROOM)
+    if not (_unpack_ours(stored, plain, room) or _unpack_spliced(stored, plain)):
         raise BadBodyError("a frame fails its checksum")
     return plain
 

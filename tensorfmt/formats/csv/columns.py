@@ -19,7 +19,8 @@ from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, gathe
 from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.formats.picks import is_scalar
 from tensorfmt.formats.text.lists import split_cells
-from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings, strings_of
+from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings
+from tensorfmt.kernels.stretches import true_positions
 
 _GAP_IN_SPEC = "Fill it, or give the field a `missing` value or `nullable = true`"
 _GAP_IN_CONVERT = "Fill it, or write arrow or parquet with `cast=...`, which makes it a null"
@@ -59,7 +60,7 @@ def schema_for(picks: tuple[Pick, ...], lists: tuple[str, ...]) -> pa.Schema:
 
 @lru_cache(64)
 def _missing_number(text: str, dtype: DType, name: str) -> Array:
-    parsed = parse_strings(strings_of([text.encode()]), dtype)
+    parsed = parse_strings(columns.text_array([text]), dtype)
     if len(parsed.empty) or len(parsed.bad):
         cause = f"{dtype} cannot hold the `missing` value {excerpt(text)}"
         raise UsageError(cause, place=name, remedy="Choose another value or dtype")
@@ -104,7 +105,7 @@ class PickedColumn:
 
     def from_text(self, grid: Grid, strings: pa.Array, invalid: list[int]) -> Made:
         offsets, _ = columns.text_buffers(strings)
-        (gaps,) = (offsets[1:] == offsets[:-1]).nonzero()
+        gaps = true_positions(offsets[1:] == offsets[:-1])
         cells = select(grid, self._width, self._wanted)
         return self._finish(cells, strings, gaps, np.array(invalid, np.intp))
 
@@ -176,7 +177,7 @@ class PickedColumn:
             gaps = offsets[1:] == offsets[:-1]
         if not is_scalar(pick):
             strings = pa.FixedSizeListArray.from_arrays(strings, cells.width)
-        return strings, np.flatnonzero(gaps), np.array(invalid, np.intp)
+        return strings, true_positions(gaps), np.array(invalid, np.intp)
 
     def _describe(self, cells: Cells, bad: Array, gaps: Array) -> Iterable[BadCell]:
         """Each row's first bad cell, or else its first gap."""

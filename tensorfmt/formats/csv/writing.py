@@ -16,7 +16,7 @@ from tensorfmt.errors import DataError, UsageError, excerpt
 from tensorfmt.formats.base import BLOCK_BYTES, Rows, Target
 from tensorfmt.formats.csv.joining import Part, join_lines
 from tensorfmt.formats.csv.options import CsvWriteOptions
-from tensorfmt.formats.text.numbers import count_numbers, parse_strings, strings_of
+from tensorfmt.formats.text.numbers import count_numbers, parse_strings
 from tensorfmt.formats.text.write import spell, to_strings
 
 _MOST_CELLS = limits.MAX_LINE_BYTES // 32  # no number is longer, so such a row can be read
@@ -80,7 +80,7 @@ class _Lines:
         def refusal(cell: int, cause: str, remedy: str) -> DataError:
             return DataError(cause, path=self._url, place="header", remedy=remedy)
 
-        texts = self._harmless(strings_of([name.encode() for name in names]), refusal)
+        texts = self._harmless(columns.text_array(names), refusal)
         return join_lines([Part(texts, self.width)], 1, self.width, self._delimiter)
 
     def __call__(self, piece: tuple[int, pa.RecordBatch]) -> tuple[Array, set[int], set[int]]:

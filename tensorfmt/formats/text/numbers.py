@@ -23,6 +23,7 @@ from tensorfmt.formats.text import parser
 from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.formats.text.encodings import Encoding, encoding_of
 from tensorfmt.kernels.intrinsics import read_only
+from tensorfmt.kernels.stretches import true_positions
 from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
@@ -76,15 +77,9 @@ def parse_strings(strings: pa.Array, dtype: DType) -> Parsed:
     return _parse(cells, columns.empty(len(strings), dtype), False)
 
 
-def strings_of(texts: Sequence[bytes]) -> pa.Array:
-    """Like ``pa.array``, which would import pandas."""
-    offsets = starts_of(np.array([len(text) for text in texts], np.int64))
-    return columns.from_text_buffers(offsets, np.frombuffer(b"".join(texts), np.uint8), pa.string())
-
-
 def count_numbers(texts: Sequence[bytes]) -> int:
     """How many of a few texts are numbers."""
-    parsed = parse_strings(strings_of(texts), _FLOAT64)
+    parsed = parse_strings(columns.text_array(texts), _FLOAT64)
     return len(texts) - len(parsed.bad) - len(parsed.empty)
 
 
@@ -140,7 +135,7 @@ def _parse(cells: _Cells, out: Array, hex_floats: bool) -> Parsed:
     statuses = route(cells, out.reshape(-1), hex_floats)
     if statuses is None:
         return Parsed(out, _NONE, _NONE)
-    return Parsed(out, np.flatnonzero(statuses == EMPTY), np.flatnonzero(statuses > EMPTY))
+    return Parsed(out, true_positions(statuses == EMPTY), np.flatnonzero(statuses > EMPTY))
 
 
 def _statuses(cells: _Cells, out: Array, hex_floats: bool) -> Array | None:

@@ -48,7 +48,7 @@ def _carry_out(planned: Plan, options: ConvertOptions, runner: Runner, into: Job
     for tries_left in reversed(range(TRIES)):
         shares = _shares(items, runner.workers)
         urls = [layout.root, *(item.source.url for item in items)]
-        with runner.spread(len(items) // FILES_IN_PROCESS, 1, urls):
+        with runner.spread(len(items) // FILES_IN_PROCESS, urls):
             results = runner.map("Converting", convert_some, job, shares)
         records += [result.record for result in results if result.record]
         outcomes = zip(items, (each for r in results for each in r.outcomes), strict=True)

@@ -9,13 +9,23 @@ import pyarrow as pa
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.errors import DataError
-from tensorfmt.kernels.intrinsics import Int, load_word, multiply_high, prefetch, read_only
+from tensorfmt.kernels.intrinsics import (
+    Int,
+    choose,
+    copy,
+    load_word,
+    multiply_high,
+    prefetch,
+    read_only,
+)
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
 
 u64 = np.uint64
 _MIXER = u64(0x9E3779B97F4A7C15)
 _SPARE_SLOTS = 1024  # a small table can afford to be nearly empty
 _LOOK_AHEAD = 16  # cells
+_GLANCED = 128  # cells at a time
+_UNSURE = -2
 _CACHED_SLOTS = 1 << 12
 _MANY_TOKENS = 1 << 20
 _MOST_BYTES = (1 << 31) - 1
@@ -34,8 +44,8 @@ class TokenTable:
 
     def find(self, cells: pa.Array) -> Array:
         """Each cell's position among the tokens, or -1."""
-        found = columns.empty(len(cells), np.int32)
-        _find(*columns.text_buffers(cells), self._slots, self._offsets, self._data, found)
+        found, table = columns.empty(len(cells), np.int32), (self._slots, self._offsets, self._data)
+        _find(*columns.text_buffers(cells), table, _room(), found)
         return found
 
 
@@ -56,7 +66,7 @@ class TokenCounts:
         weights, cell = read_only(_ONCE if weights is None else weights), 0
         while cell < len(cells):
             store = self._slots, self._offsets, self._data, self._counts
-            cell, self._size = _count(offsets, data, weights, cell, self._size, *store)
+            cell, self._size = _count(offsets, data, weights, cell, self._size, store, _room())
             if cell < len(cells):
                 # Weighted cells differ from each other, so that all the rest may be new.
                 last = len(cells) if len(weights) else cell + 1
@@ -86,6 +96,10 @@ class TokenCounts:
     def table(self) -> pa.Table:
         tokens = columns.from_text_buffers(self._offsets[: self._size + 1], self._data, pa.binary())
         return pa.table({"token": tokens, "count": columns.from_numpy(self._counts[: self._size])})
+
+
+def _room() -> Array:
+    return np.empty((2, _GLANCED), np.int64)
 
 
 def _free_slots(tokens: int) -> Array:
@@ -160,15 +174,40 @@ def _slot_of(
         slot = slot + 1 if slot + 1 < len(slots) else 0
 
 
+@bare_inline
+def _glance(offsets: Array, data: Array, slots: Array, heads: Array, found: Array) -> None:
+    """What each cell's first slot tells: a position, -1 or ``_UNSURE``.
+
+    With no branch on what a slot holds, the CPU waits for the memory of many at once.
+    """
+    for cell in range(len(found)):
+        start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
+        head = _word(data, start, size)
+        slot = _first_slot(data, start, size, head, len(slots))
+        prefetch(slots, 16 * slot)
+        heads[cell], found[cell] = head, slot
+    for cell in range(len(found)):
+        size, first = Int(offsets[cell + 1] - offsets[cell]), u64(found[cell])
+        about = Int(slots[first, _ABOUT])
+        is_same = (Int(slots[first, _HEAD]) == heads[cell]) & (about >> 32 == size) & (size <= 8)
+        found[cell] = choose(is_same | (about == 0), (about & 0xFFFFFFFF) - 1, _UNSURE)
+
+
 @bare_kernel
 def _find(
-    offsets: Array, data: Array, slots: Array, token_offsets: Array, token_data: Array, found: Array
+    offsets: Array, data: Array, table: tuple[Array, Array, Array], room: Array, positions: Array
 ) -> None:
-    for cell in range(len(found)):
-        _look_ahead(offsets, data, cell, slots)
-        start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
-        slot = _slot_of(data, start, size, slots, token_offsets, token_data)
-        found[cell] = (Int(slots[u64(slot), _ABOUT]) & 0xFFFFFFFF) - 1
+    slots, token_offsets, token_data = table
+    for first in range(0, len(positions), _GLANCED):
+        found = room[1][: len(offsets) - 1 - first]
+        _glance(offsets[first:], data, slots, room[0], found)
+        for i in range(len(found)):
+            cell, token = first + i, found[i]
+            if token == _UNSURE:
+                start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
+                slot = _slot_of(data, start, size, slots, token_offsets, token_data)
+                token = (Int(slots[u64(slot), _ABOUT]) & 0xFFFFFFFF) - 1
+            positions[u64(cell)] = token
 
 
 @bare_kernel
@@ -176,27 +215,29 @@ def _count(
     offsets: Array,
     data: Array,
     weights: Array,
-    first: int,
+    start: int,
     tokens: int,
-    slots: Array,
-    token_offsets: Array,
-    token_data: Array,
-    counts: Array,
+    store: tuple[Array, Array, Array, Array],
+    room: Array,
 ) -> tuple[int, int]:
     """Stops at a new token that has no room. Returns that cell, and the number of tokens."""
-    for cell in range(first, len(offsets) - 1):
-        _look_ahead(offsets, data, cell, slots)
-        start, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
-        slot = u64(_slot_of(data, start, size, slots, token_offsets, token_data))
-        token = (Int(slots[slot, _ABOUT]) & 0xFFFFFFFF) - 1
-        if token < 0:
-            end = Int(token_offsets[tokens])
-            if tokens == len(counts) or end + size > len(token_data):
-                return cell, tokens
-            for at in range(size):
-                token_data[end + at] = data[start + at]
-            token, tokens = tokens, tokens + 1
-            token_offsets[tokens] = end + size
-            slots[slot, _HEAD], slots[slot, _ABOUT] = _word(data, start, size), size << 32 | tokens
-        counts[u64(token)] += weights[cell] if len(weights) else 1
+    slots, token_offsets, token_data, counts = store
+    for first in range(start, len(offsets) - 1, _GLANCED):
+        found = room[1][: len(offsets) - 1 - first]
+        _glance(offsets[first:], data, slots, room[0], found)
+        for i in range(len(found)):
+            cell, token = first + i, found[i]
+            if token < 0:
+                at, size = Int(offsets[cell]), Int(offsets[cell + 1] - offsets[cell])
+                slot = u64(_slot_of(data, at, size, slots, token_offsets, token_data))
+                token = (Int(slots[slot, _ABOUT]) & 0xFFFFFFFF) - 1
+                if token < 0:
+                    end = Int(token_offsets[tokens])
+                    if tokens == len(counts) or end + size > len(token_data):
+                        return cell, tokens
+                    copy(token_data, end, data, at, size)
+                    token, tokens = tokens, tokens + 1
+                    token_offsets[tokens], slots[slot, _HEAD] = end + size, _word(data, at, size)
+                    slots[slot, _ABOUT] = size << 32 | tokens
+            counts[u64(token)] += weights[cell] if len(weights) else 1
     return len(offsets) - 1, tokens
