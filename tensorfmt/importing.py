@@ -13,4 +13,5 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(5000)  # later imports, such as a bucket's client, are large too
         gc.enable()

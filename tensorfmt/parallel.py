@@ -87,6 +87,16 @@ def map_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def meanwhile(function: Callable[[], R], threads: int) -> Callable[[], R]:
+    """Starts ``function`` in another thread, and gives what waits for it; inline for one thread."""
+    if threads <= 1:
+        return function
+    pool = ThreadPoolExecutor(1, thread_name_prefix="tensorfmt")
+    future = pool.submit(function)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 def prefetched(items: Iterable[T], threads: int) -> Iterator[T]:
     """The items, made in another thread while the last two are used; inline for one thread."""
     if threads <= 1:

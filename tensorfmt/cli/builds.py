@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tensorfmt.cli.running import direct_runner, importing, session
+from tensorfmt.cli.running import direct_runner, session
 from tensorfmt.errors import CheckError
+from tensorfmt.importing import importing
 from tensorfmt.pipeline.runner import retrying
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ Only a whole top-level value can be null, and only where its field says ``nullab
 import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -52,6 +53,7 @@ def float_info(dtype: DType) -> Any:
     return (import_module("ml_dtypes") if dtype.name in _SMALL_FLOATS else np).finfo(dtype)
 
 
+@cache  # NumPy works a name out anew each time
 def dtype_name(dtype: DType) -> str:
     return "longdouble" if dtype.char == "g" else dtype.name
 

@@ -20,7 +20,7 @@ from tensorfmt.spec.transforms.step import Context, FittedStep
 from tensorfmt.spec.user_code import UserCode
 
 # Raise it with any change that makes the same input and spec give other bytes.
-ENCODER_REVISION = 2
+ENCODER_REVISION = 3
 
 
 def sql_library(spec: Spec) -> dict[str, str]:

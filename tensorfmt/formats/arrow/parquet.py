@@ -13,6 +13,7 @@ from tensorfmt.errors import DataError
 from tensorfmt.formats.arrow import stand_ins
 from tensorfmt.formats.arrow.nested import types_in
 from tensorfmt.formats.arrow.reading import PyArrowReader, validated
+from tensorfmt.formats.arrow.remembering import by_schema
 from tensorfmt.formats.arrow.retyping import retyped_batch
 from tensorfmt.formats.arrow.writing import compacted
 from tensorfmt.formats.base import BLOCK_BYTES, Format, Rows, SeekPoint, Target
@@ -82,7 +83,7 @@ class ParquetReader(PyArrowReader[ReadOptions]):
         self, file: pa.NativeFile, start: SeekPoint, wanted: list[int]
     ) -> Iterator[pa.RecordBatch]:
         names = {self._stored.field(position).name for position in wanted}
-        remote, rows = not storage.is_local(self.source.url), _FIRST_BATCH_ROWS
+        remote = not (self.source.is_loaded or storage.is_local(self.source.url))
         parts = self._listed_parts or []
         prefetch = remote and all(size <= _FETCHED_WHOLE_BYTES for _, size in parts)
         reader = self._file(file, self.options.int96, prefetch).reader
@@ -90,13 +91,16 @@ class ParquetReader(PyArrowReader[ReadOptions]):
         stored = self._metadata.schema
         int96_leaves = [leaf for leaf in leaves if stored.column(leaf).physical_type == "INT96"]
         schema = pa.schema(map(self._stored.field, wanted), self._stored.metadata)
+        step = step_bytes(len(wanted), BLOCK_BYTES)
+        are_numbers = all(map(pa.types.is_primitive, schema.types))  # of at most 16 bytes
+        rows = step // (16 * len(wanted) + 1) + 1 if are_numbers else _FIRST_BATCH_ROWS
         for group, (left, _) in list(enumerate(parts))[start.offset :]:
             for leaf in int96_leaves:
                 self._check_int96(file, group, leaf)
             for batch in reader.iter_batches(rows, [group], leaves, use_threads=self.threads > 1):
                 # The file does not say how large its values are unpacked, so batches grow to fit.
                 row_bytes = batch.get_total_buffer_size() // max(len(batch), 1) + 1
-                rows = min(step_bytes(len(wanted), BLOCK_BYTES) // row_bytes + 1, 64 * rows)
+                rows = min(step // row_bytes + 1, 64 * rows)
                 reader.set_batch_size(rows)
                 left -= len(batch)
                 yield from _restored(validated(batch), schema)
@@ -131,6 +135,7 @@ class WriteOptions(Settings):
     row_group: ByteSize = 32 << 20  # of unpacked values
 
 
+@by_schema
 def _leaves_that_repeat(schema: pa.Schema) -> list[str]:
     """The columns worth a dictionary: all but floats, for which trying one doubles the time."""
     probe = pa.BufferOutputStream()
@@ -139,8 +144,13 @@ def _leaves_that_repeat(schema: pa.Schema) -> list[str]:
     return [leaf.path for leaf in stored if leaf.physical_type not in ("FLOAT", "DOUBLE")]
 
 
-def _has_dates_or_decimals(type_: pa.DataType) -> bool:
-    return any(pa.types.is_date64(t) or pa.types.is_decimal(t) for t in types_in(type_))
+@by_schema
+def _with_dates_or_decimals(schema: pa.Schema) -> list[int]:
+    return [
+        position
+        for position, type_ in enumerate(schema.types)
+        if any(pa.types.is_date64(t) or pa.types.is_decimal(t) for t in types_in(type_))
+    ]
 
 
 def _is_invalid(column: pa.Array) -> bool:
@@ -159,7 +169,7 @@ def _storable(rows: Rows) -> Rows:
             _NO_COLUMNS, (pa.record_batch([pa.nulls(len(b))], _NO_COLUMNS) for b in rows.batches)
         )
     fields, batches = list(stand_ins.noted(rows.schema, stand_ins.for_parquet)), iter(rows.batches)
-    watched = [n for n, type_ in enumerate(rows.schema.types) if _has_dates_or_decimals(type_)]
+    watched = list(_with_dates_or_decimals(rows.schema))
     firsts = list(islice(filter(len, batches), bool(watched)))
     for position in [n for n in watched for first in firsts if _is_invalid(first.column(n))]:
         alone = pa.schema([rows.schema.field(position)])

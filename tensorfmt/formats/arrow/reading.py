@@ -13,6 +13,7 @@ from tensorfmt.formats.arrow import stand_ins
 from tensorfmt.formats.arrow.lending import lending
 from tensorfmt.formats.arrow.nested import viewed
 from tensorfmt.formats.arrow.normalizing import Normalizer
+from tensorfmt.formats.arrow.remembering import by_schema
 from tensorfmt.formats.base import (
     BLOCK_BYTES,
     START,
@@ -27,6 +28,8 @@ from tensorfmt.formats.base import (
 from tensorfmt.formats.picks import Picker, is_scalar, positions
 from tensorfmt.formats.schema import parts_of
 from tensorfmt.parallel import cached
+
+_normalizer_of = by_schema(Normalizer)
 
 
 def validated(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -66,12 +69,19 @@ class PyArrowReader(Reader[OptionsT]):
 
     @contextmanager
     def _lending(self) -> Iterator[Callable[[], pa.NativeFile]]:
-        with (
-            self._explained(),
-            self.source.open() as stream,
-            lending(stream, self.source.size) as file,
-        ):
-            yield file
+        with self._explained():
+            if self.source.is_loaded:
+                yield lambda: pa.BufferReader(self._pooled)
+                return
+            with self.source.open() as stream, lending(stream, self.source.size) as file:
+                yield file
+
+    @cached
+    def _pooled(self) -> pa.Buffer:
+        """A loaded file in Arrow's own memory, which its threads let go of without Python."""
+        sink = pa.BufferOutputStream()
+        sink.write(self.source.read())
+        return sink.getvalue()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -92,7 +102,7 @@ class PyArrowReader(Reader[OptionsT]):
     @cached
     def _normalizer(self) -> Normalizer:
         with self._explained():
-            normalizer = Normalizer(self._stored)
+            normalizer = _normalizer_of(self._stored)
             names = normalizer.schema.names
         for name, type_ in zip(names, normalizer.schema.types, strict=True):
             is_nested = not pa.types.is_primitive(type_)

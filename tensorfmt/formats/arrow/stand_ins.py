@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tensorfmt import columns
 from tensorfmt.formats.arrow.nested import fields_of, map_child_types
+from tensorfmt.formats.arrow.remembering import by_schema
 from tensorfmt.formats.arrow.retyping import INTERVAL_PARTS
 
 ORIGINAL = b"tensorfmt.field"
@@ -23,6 +24,7 @@ _TEXT = {
 }
 
 
+@by_schema
 def noted(schema: pa.Schema, stand_in: StandIn) -> pa.Schema:
     """The schema under its stand-ins."""
 
@@ -35,6 +37,7 @@ def noted(schema: pa.Schema, stand_in: StandIn) -> pa.Schema:
     return pa.schema(map(replaced, schema), schema.metadata)
 
 
+@by_schema
 def restored(schema: pa.Schema, *stand_ins: StandIn) -> pa.Schema:
     """The inverse of ``noted``. A column that another program has changed stays as it is."""
 

@@ -19,11 +19,12 @@ from tensorfmt.formats.csv.cells import NO_GAPS, Cells, find_gaps, gather, gathe
 from tensorfmt.formats.csv.splitting import Grid
 from tensorfmt.formats.picks import is_scalar
 from tensorfmt.formats.text.lists import split_cells
-from tensorfmt.formats.text.numbers import explain, parse_cells, parse_strings
+from tensorfmt.formats.text.numbers import Parsed, explain, parse_cells, parse_strings
 from tensorfmt.kernels.stretches import true_positions
 
 _GAP_IN_SPEC = "Fill it, or give the field a `missing` value or `nullable = true`"
 _GAP_IN_CONVERT = "Fill it, or write arrow or parquet with `cast=...`, which makes it a null"
+_TURNED_ROWS = 512  # at a time, which stay in the cache
 
 
 class BadCell(NamedTuple):
@@ -91,17 +92,29 @@ class PickedColumn:
             pick, markers = pick._replace(missing=""), ()
         self._pick, self._width, self._markers, self._is_list = pick, width, markers, is_list
         self._wanted = runs[0] if len(runs) == 1 else np.array([p for run in runs for p in run])
-        self._dtype = _dtype_of(pick)
+        self.dtype = _dtype_of(pick)
         self._filler = None
-        if self._dtype is not None and pick.missing is not None and not is_list:
-            self._filler = _missing_number(str(pick.missing), self._dtype, pick.name)
+        if self.dtype is not None and pick.missing is not None and not is_list:
+            self._filler = _missing_number(str(pick.missing), self.dtype, pick.name)
 
     @property
-    def plain_text_at(self) -> int | None:
-        """Its position, if it is one column whose text is taken as it stands."""
-        pick = self._pick
-        is_text = self._dtype is None and is_scalar(pick) and not (self._is_list or self._markers)
-        return int(self._wanted[0]) if is_text and pick.missing in (None, "") else None
+    def lone_position(self) -> int | None:
+        """Its position, if it is one column of numbers, or of text that is taken as it stands."""
+        is_altered = self.dtype is None and (self._markers or self._pick.missing not in (None, ""))
+        is_lone = is_scalar(self._pick) and not (self._is_list or is_altered)
+        return int(self._wanted[0]) if is_lone else None
+
+    def from_numbers(self, grid: Grid, parsed: Parsed) -> Made:
+        cells = select(grid, self._width, self._wanted)
+        values, gaps, bad = parsed
+        if self._markers:
+            marked = find_gaps(cells, self._markers)
+            marked[gaps] = True
+            gaps, bad = np.flatnonzero(marked), bad[~marked[bad]]
+        if self._filler is not None:
+            values.reshape(-1)[gaps] = self._filler
+        shape = (cells.rows,) if is_scalar(self._pick) else (cells.rows, cells.width)
+        return self._finish(cells, columns.from_numpy(values.reshape(shape)), gaps, bad)
 
     def from_text(self, grid: Grid, strings: pa.Array, invalid: list[int]) -> Made:
         offsets, _ = columns.text_buffers(strings)
@@ -113,11 +126,9 @@ class PickedColumn:
         cells = select(grid, self._width, self._wanted)
         if self._is_list:
             return self._lists(cells)
-        if self._dtype is None:
-            column, gaps, bad = self._strings(cells)
-        else:
-            column, gaps, bad = self._numbers(grid, cells, self._dtype)
-        return self._finish(cells, column, gaps, bad)
+        if self.dtype is None:
+            return self._finish(cells, *self._strings(cells))
+        return self.from_numbers(grid, _parsed(cells, grid, self._wanted, self.dtype))
 
     def _finish(self, cells: Cells, column: pa.Array, gaps: Array, bad: Array) -> Made:
         pick = self._pick
@@ -132,32 +143,13 @@ class PickedColumn:
 
     def _lists(self, cells: Cells) -> Made:
         texts, bad_cells, filled = self._finish(cells, *self._strings(cells))
-        column = split_cells(texts, [","], self._dtype is not None)
-        if self._dtype is not None:
-            column, bad_rows = cast_column(column, columns.dtype_name(self._dtype), "")
+        column = split_cells(texts, [","], self.dtype is not None)
+        if self.dtype is not None:
+            column, bad_rows = cast_column(column, columns.dtype_name(self.dtype), "")
             position = int(self._wanted[0])
             for row, _, text, cause, remedy in bad_rows:
                 bad_cells.append(BadCell("text", row, position, text.encode(), cause, remedy))
         return column, bad_cells, filled
-
-    def _numbers(self, grid: Grid, cells: Cells, dtype: DType) -> tuple[pa.Array, Array, Array]:
-        table, run = (grid, self._wanted) if isinstance(self._wanted, range) else (cells, None)
-        values, gaps, bad = parse_cells(
-            table.text,
-            table.bounds,
-            dtype,
-            cells.stride,
-            run or range(cells.width),
-            befores=table.befores,
-        )
-        if self._markers:
-            marked = find_gaps(cells, self._markers)
-            marked[gaps] = True
-            gaps, bad = np.flatnonzero(marked), bad[~marked[bad]]
-        if self._filler is not None:
-            values.reshape(-1)[gaps] = self._filler
-        shape = (cells.rows,) if is_scalar(self._pick) else (cells.rows, cells.width)
-        return columns.from_numpy(values.reshape(shape)), gaps, bad
 
     def _strings(self, cells: Cells) -> tuple[pa.Array, Array, Array]:
         pick = self._pick
@@ -190,25 +182,53 @@ class PickedColumn:
                 cause = f"{excerpt(text)} marks a gap" if text.strip() else "the cell is empty"
                 remedy = _GAP_IN_CONVERT if self._pick.verbatim else _GAP_IN_SPEC
                 yield BadCell("gap", row, position, text, cause, remedy)
-            elif self._dtype is None or self._is_list:
+            elif self.dtype is None or self._is_list:
                 yield _not_utf8(row, position, text)
             else:
-                yield BadCell("number", row, position, text, *explain(text, self._dtype))
+                yield BadCell("number", row, position, text, *explain(text, self.dtype))
+
+
+def _parsed(cells: Cells, grid: Grid, wanted: range | Array, dtype: DType) -> Parsed:
+    table, run = (grid, wanted) if isinstance(wanted, range) else (cells, range(cells.width))
+    return parse_cells(table.text, table.bounds, dtype, cells.stride, run, befores=table.befores)
+
+
+def _by_column(parsed: Parsed) -> Iterable[Parsed]:
+    rows, width = parsed.values.shape
+    values = columns.empty((width, rows), parsed.values.dtype)
+    for first in range(0, rows, _TURNED_ROWS):
+        values[:, first : first + _TURNED_ROWS] = parsed.values[first : first + _TURNED_ROWS].T
+
+    def rows_in_each(cells: Array) -> list[Array]:
+        if not len(cells):
+            return [cells] * width
+        owners = (cells % width).astype(np.min_scalar_type(width))
+        ends = np.bincount(owners, minlength=width).cumsum()
+        return np.split(cells[np.argsort(owners, kind="stable")] // width, ends[:-1])
+
+    return map(Parsed, values, rows_in_each(parsed.empty), rows_in_each(parsed.bad))
 
 
 def make_columns(makers: Sequence[PickedColumn], grid: Grid, width: int) -> list[Made]:
-    """Neighbouring columns of plain text are gathered together, which reads the grid less often."""
+    """Neighbouring columns of one dtype are made together, which reads the grid less often."""
+
+    def kinship(numbered: tuple[int, PickedColumn]) -> tuple[int, str] | None:
+        number, maker = numbered
+        name = "" if maker.dtype is None else columns.dtype_name(maker.dtype)
+        return None if (at := maker.lone_position) is None else (at - number, name)
+
     made: list[Made] = []
-    steps = ((maker.plain_text_at, number) for number, maker in enumerate(makers))
-    for shift, group in itertools.groupby(steps, lambda s: None if s[0] is None else s[0] - s[1]):
-        numbers = [number for _, number in group]
-        if shift is None or len(numbers) == 1:
-            made += [makers[number](grid) for number in numbers]
+    for kin, numbered in itertools.groupby(enumerate(makers), kinship):
+        numbers, group = zip(*numbered, strict=True)
+        if kin is None or len(group) == 1:
+            made += [maker(grid) for maker in group]
+            continue
+        run = range(kin[0] + numbers[0], kin[0] + numbers[-1] + 1)
+        cells = select(grid, width, run)
+        if (dtype := group[0].dtype) is None:
+            texts = zip(group, gather_columns(cells), strict=True)
+            made += [maker.from_text(grid, *text) for maker, text in texts]
         else:
-            texts = gather_columns(
-                select(grid, width, range(shift + numbers[0], shift + numbers[-1] + 1))
-            )
-            made += [
-                makers[n].from_text(grid, *text) for n, text in zip(numbers, texts, strict=True)
-            ]
+            parsed = zip(group, _by_column(_parsed(cells, grid, run, dtype)), strict=True)
+            made += [maker.from_numbers(grid, own) for maker, own in parsed]
     return made

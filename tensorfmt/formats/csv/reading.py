@@ -18,7 +18,7 @@ from typing import Any
 import pyarrow as pa
 
 from tensorfmt import storage
-from tensorfmt.columns import Array, no_rows, step_bytes
+from tensorfmt.columns import Array, no_rows, wide_step_bytes
 from tensorfmt.columns.bad_rows import BadRow
 from tensorfmt.errors import DataError, suggest
 from tensorfmt.formats.base import (
@@ -195,7 +195,7 @@ class CsvReader(Reader[CsvOptions]):
 
         start = self._head.start if start == START else start
         threads = self.threads if self.source.size > _SAMPLE_BYTES else 1
-        texts = self._texts(rows, start, step_bytes(len(schema), BLOCK_BYTES))
+        texts = self._texts(rows, start, max(wide_step_bytes(len(schema)), BLOCK_BYTES))
         line = start.extra + 1
         for rest, grid, (arrays, bad_cells, filled) in map_ahead(parse, texts, threads):
             while True:

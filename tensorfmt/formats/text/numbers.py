@@ -24,7 +24,6 @@ from tensorfmt.formats.text.cell import EMPTY, GOOD, MALFORMED, UNFIT, UNSURE
 from tensorfmt.formats.text.encodings import Encoding, encoding_of
 from tensorfmt.kernels.intrinsics import read_only
 from tensorfmt.kernels.stretches import true_positions
-from tensorfmt.kernels.stretches import starts_of
 from tensorfmt.limits import MAX_NUMBER_BYTES
 
 BLANKS = b" \t\r\n"

@@ -16,7 +16,7 @@ from tensorfmt.formats.conversion.verifying import verify
 from tensorfmt.formats.convert import writer_named
 from tensorfmt.formats.sourcing.choosing import Choice
 from tensorfmt.formats.sourcing.sources import listed
-from tensorfmt.parallel import cores, map_ahead, prefetched, taking_turns
+from tensorfmt.parallel import cores, map_ahead, meanwhile, prefetched, taking_turns
 from tensorfmt.pipeline.converting import ledger
 from tensorfmt.pipeline.converting.ledger import Entry
 from tensorfmt.pipeline.converting.planning import ConvertOptions, Item
@@ -25,6 +25,7 @@ from tensorfmt.pipeline.runner import require_not_cancelled
 from tensorfmt.versions.layout import Layout
 
 KEPT_BYTES = 8 << 20  # of rows; a larger source is read a second time for the comparison
+SMALL_BYTES = 256 << 10
 LARGE_BYTES = 8 << 20  # a source of this size gets threads of its own
 
 
@@ -94,12 +95,16 @@ def _convert(item: Item, job: Job) -> Converted:
         rows = reading.rows(options.source_format, options.read, choice, suffix, threads)
         return rows._replace(batches=prefetched(rows.batches, threads))
 
-    reading, digest = ConvertSource(source, item.source_name), source.content_digest()
+    reading, digested = (
+        ConvertSource(source, item.source_name),
+        meanwhile(source.content_digest, threads),
+    )
     with reading.blamed(), ExitStack() as stack, taking_turns(source.size):
         rows, target = rows_of(reading), Target(url, stack, overwrite=True)
         kept = _Kept(rows.batches)
         write = writer_named(options.target_format, options.write or {}, url)
         write(target, rows._replace(batches=kept))
+        digest = digested()
         _require_unchanged(source)
     try:
         files = [sink.stored_file() for sink in target.stored]
@@ -138,7 +143,10 @@ def convert_some(job: Job, share: Share) -> ShareResult:
     items = share.items
     # So that the next run replaces what this one writes, should it be killed before its record.
     claim = ledger.save(job.layout, [Entry([item.name]) for item in items])
-    threads = max(map(storage.requests_at_once, (job.layout.root, items[0].source.url))) // 2
+    requests = max(map(storage.requests_at_once, (job.layout.root, items[0].source.url)))
+    # A small file holds little memory, and most of its time is waiting for a bucket's answers.
+    are_small = requests > 1 and all(item.source.size <= SMALL_BYTES for item in items)
+    threads = 2 * requests if are_small else requests // 2
     outcomes: list[Converted | Failure] = []
     try:
         for outcome in map_ahead(attempt, items, threads):

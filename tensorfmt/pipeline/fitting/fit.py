@@ -125,8 +125,7 @@ def merge(job: BuildJob, names: Sequence[str], observed: Sequence[str], start: S
         for name in (name for name in tokens if start.old_names.get(name) in tables):
             tokens[name].add(tables[start.old_names[name]], -1)
             tokens[name].counts.clear_debts()  # a full vocabulary kept no count of these tokens
-    for kept in observed:
-        tables = unpack(load_observation(job, kept))
+    for tables in map_ahead(lambda kept: unpack(load_observation(job, kept)), observed, 2):
         list(map_ahead(lambda named: sums[named[0]].add(named[1]), tables.items(), cores()))
     tokens.clear()
 
