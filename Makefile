@@ -21,7 +21,7 @@ lint: .venv/has-test
 
 bench: .venv/has-bench
 	@# LitData would bring torchvision and a CUDA build of torch, and reads without them.
-	$(INSTALL) --no-deps litdata lightning-utilities obstore tifffile
+	$(INSTALL) --no-deps litdata lightning-utilities tifffile
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/pip:

@@ -2,7 +2,8 @@
 
 The whole command, with its start-up, digests, syncs and validation, in each way of running. The
 scripts are tuned polars programs that write the same shards and batches with none of those. Inputs
-are in the page cache. Each time is one run; memory is the command's peak without Prefect.
+are in the page cache. Times are medians of three. Memory is the peak of all the command's
+processes together, without Prefect.
 """
 
 import os
@@ -19,8 +20,12 @@ from tests.servers import prefect_server
 
 # Each has a seed that nothing was tuned on, and its target without Prefect.
 WORKLOADS = {"dump": 2, "table": 2, "pixels": 1.8, "clicks": 1.8, "days": 1.5}
-SEED = "--seed", "2027"
+SEED = "--seed", "2028"
 WAYS = "`--no-prefect`", "Prefect server running", "embedded server"
+
+
+def script_for(kind: str) -> str:
+    return "baseline_fitted.py" if kind == "days" else "baseline.py"
 
 
 def race(inputs: Path, kind: str, server: str) -> Iterator[Result | Figure]:
@@ -33,11 +38,10 @@ def race(inputs: Path, kind: str, server: str) -> Iterator[Result | Figure]:
     }
     command = TENSORFMT, "build", inputs / "dataset.toml", "--no-prefect"
     peak, work = workloads.peak_memory(*command), f"`{kind}`, {MEGABYTES / 1000:g} GB"
-    seconds = medians(contenders, lambda: (clear(inputs), warm(inputs)), runs=1, warm_up=False)
-    script = "baseline_fitted.py" if kind == "days" else "baseline.py"
+    seconds = medians(contenders, lambda: (clear(inputs), warm(inputs)), runs=3, warm_up=False)
     for way in WAYS:
         target = WORKLOADS[kind] if way == direct else None
-        yield Result(f"{work}, {way}", seconds[way], script, seconds["script"], target)
+        yield Result(f"{work}, {way}", seconds[way], script_for(kind), seconds["script"], target)
     yield Figure(f"{work}, peak memory", peak, "MB", 1000)
 
 

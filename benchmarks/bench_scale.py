@@ -34,7 +34,9 @@ def by_spec(spec: str):
 def memory(folder: Path, kind: str, spec: str, label: str, limit: int) -> Iterator[Figure]:
     for megabytes in (MEGABYTES // 10, MEGABYTES):
         add_specs(inputs := make(folder, kind, megabytes))
-        peak = workloads.peak_memory(TENSORFMT, "build", inputs / f"{spec}.toml", "--workers", 2)
+        peak = workloads.peak_memory(
+            TENSORFMT, "build", inputs / f"{spec}.toml", "--workers", 2, "--no-prefect"
+        )
         yield Figure(f"Peak memory, `{kind}`{label}, {megabytes / 1000:g} GB", peak, "MB", limit)
         clear(inputs)
 
@@ -76,7 +78,7 @@ def file_counts(folder: Path) -> Iterator[Result | Figure]:
         yield Result(
             f"Build {count:,} files of 2 rows", net["ours"], "baseline.py", net["baseline"]
         )
-        peak = workloads.peak_memory(TENSORFMT, "build", inputs / "dataset.toml")
+        peak = workloads.peak_memory(TENSORFMT, "build", inputs / "dataset.toml", "--no-prefect")
         yield Figure(f"Peak memory, {count:,} files", peak, "MB")
     build(inputs := many_files(folder, 10_000))
     plan = medians({"": lambda: workloads.run(TENSORFMT, "plan", inputs / "dataset.toml")})

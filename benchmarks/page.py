@@ -10,7 +10,7 @@ from benchmarks.harness import Figure, Result
 HERE = Path(__file__).parent
 DOCS = HERE.parent / "docs"
 HEADER = "| Work | tensorfmt | Compared with | Its time | Ratio | Target |\n" + "| --- " * 6 + "|"
-FIRST = ["builds", "nightly", "startup"]
+FIRST = ["builds", "long_builds", "cores", "nightly", "startup"]
 INTRODUCTION = """# Benchmark tables
 
 `make bench` writes this page. [Benchmarks](benchmarks.md) gives the method and the machine.

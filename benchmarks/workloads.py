@@ -4,18 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from benchmarks.harness import medians
 
 BENCH = Path(__file__).resolve().parents[2] / "shared" / "bench"
 TENSORFMT = Path(sys.executable).with_name("tensorfmt")
 MEGABYTES = int(os.environ.get("BENCH_MB", 2000))
-_MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def make(folder: Path, kind: str, megabytes: int, *options: str) -> Path:
@@ -43,9 +42,16 @@ def run(*command: object, environment: dict[str, str] | None = None) -> str:
 
 
 def peak_memory(*command: object) -> int:
-    """Of the command's largest process, in MB. A child starts with its parent's peak, so a small
-    process stands between."""
-    return round(int(run(sys.executable, "-c", _MEASURE, *command)) * 1024 / 1e6)
+    """Of all the command's processes together, in MB, with shared pages counted once."""
+    peak = 0
+    with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):  # one has just ended
+                family = process, *process.children(recursive=True)
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return round(peak / 1e6)
 
 
 def build(folder: Path, *options: object, spec: str = "dataset.toml", **how) -> None:

@@ -73,6 +73,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = list(known)
     if near := difflib.get_close_matches(word.lower(), [name.lower() for name in names], n=1):
         return f"Perhaps you meant {next(name for name in names if name.lower() == near[0])!r}"
+    if not names:
+        return "Leave it out, since there is none to choose from"
     return f"Choose from {', '.join(map(repr, names[:20]))}{', ...' if len(names) > 20 else ''}"
 
 

@@ -58,7 +58,7 @@ def _match(plain: Array, at: int, source: int, seen: Array, distances: Array) ->
     earlier, seen[slot] = Int(seen[slot]), at
     source = choose(word == load_u32(plain, source), source, earlier)
     distances[u64(at >> 2)] = choose(word == load_u32(plain, source), at - source, 0)
-    return source + 4
+    return Int(source + 4)
 
 
 @bare_inline

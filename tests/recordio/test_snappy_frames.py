@@ -4,6 +4,7 @@ import random
 from contextlib import suppress
 
 import cramjam
+import numba
 import numpy as np
 import pytest
 import xxhash
@@ -11,7 +12,7 @@ import xxhash
 from tensorfmt.recordio.compression import BadBodyError, snappy_bound
 from tensorfmt.recordio.dialect import Scratch
 from tensorfmt.recordio.snappy_frames import FRAMED_SNAPPY
-from tensorfmt.recordio.snappy_words import pack_blocks
+from tensorfmt.recordio.snappy_words import UNPACKING_ROOM, pack_blocks, unpack_block
 from tests.recordio.files import flipped
 
 NOISE = random.Random(0).randbytes(1 << 16)
@@ -58,6 +59,54 @@ def test_the_library_reads_any_block_of_words(seed):
     (size,) = pack_blocks(np.frombuffer(plain, np.uint8), room[:-1], 0)
     assert bytes(cramjam.snappy.decompress_raw(room[:size])) == plain
     assert room[-1] == 7
+    assert as_words(after_size(room[:size].tobytes()), len(plain)) == plain
+
+
+def after_size(block):
+    return block[next(at for at, byte in enumerate(block) if byte < 128) + 1 :]
+
+
+def as_words(tags, size):
+    """What our own decoder makes of a block, or None if it leaves that to the library."""
+    plain, room = np.full(size + 64, 7, np.uint8), np.full(UNPACKING_ROOM + 64, 7, np.uint8)
+    is_ours = _unpack_block(np.frombuffer(tags, np.uint8), plain[:size], room[:-64])
+    assert set(plain[size:]) == set(room[-64:]) == {7}
+    return plain[:size].tobytes() if is_ours else None
+
+
+@numba.njit(_nrt=False)
+def _unpack_block(tags, plain, room):
+    return unpack_block(tags, plain, room)
+
+
+def random_tags(rng):
+    """Mostly of whole words, at any distance, and now and then out of reach."""
+    tags, size = b"", 0
+    for _ in range(rng.randint(1, 12)):
+        length = 4 * rng.randint(1, 16) if rng.random() < 0.97 else rng.randint(1, 64)
+        distance = rng.choice([4, 8, rng.randint(0, size + 1), rng.randint(0, 17)])
+        if not size or (rng.random() < 0.3 and length <= 60):
+            tags += bytes([min(length, 60) - 1 << 2]) + rng.randbytes(length := min(length, 60))
+        elif 4 <= length < 12:
+            tags += bytes([1 | length - 4 << 2 | distance >> 8 << 5, distance & 255])
+        else:
+            tags += bytes([2 | length - 1 << 2]) + distance.to_bytes(2, "little")
+        size += length
+    return tags, size
+
+
+def test_our_decoder_agrees_with_the_library_or_leaves_the_block_to_it():
+    rng, agreed = random.Random(0), 0
+    for _ in range(4000):
+        tags, size = random_tags(rng)
+        if rng.random() < 0.3:
+            damaged = flipped(tags, rng.randrange(len(tags)), 1 << rng.randrange(8))
+            tags = rng.choice([damaged, tags[:-1], tags + b"\0"])
+        if (plain := as_words(tags, size)) is not None:
+            stated = bytes([size & 127 | 128, size >> 7] if size > 127 else [size])
+            assert bytes(cramjam.snappy.decompress_raw(stated + tags)) == plain
+            agreed += 1
+    assert agreed > 500
 
 
 def bodies():

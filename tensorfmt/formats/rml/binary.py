@@ -19,7 +19,7 @@ from tensorfmt.formats.tensors.values import ValueBlock
 from tensorfmt.formats.tensors.writing import flat_chunks
 from tensorfmt.parallel import cached
 from tensorfmt.settings import Settings
-from tensorfmt.storage.reading import SMALL_BYTES
+from tensorfmt.storage.store import SMALL_BYTES
 
 
 class BinaryOptions(RawOptions):

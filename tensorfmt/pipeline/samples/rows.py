@@ -88,9 +88,8 @@ class _Feed:
     def fill(self) -> int:
         """How many rows are held, which is none only at the end."""
         if not self.held:
-            if (
-                self._largest <= TINY_BYTES
-            ):  # nobody waits for a turn while this one waits for the storage
+            # First, so that nobody waits for a turn while this one waits for the storage.
+            if self._largest <= TINY_BYTES:
                 self._fetched += islice(self._opened, _MOST_JOINED - len(self._fetched))
             with taking_turns(self._largest):
                 self.held = self._gather()

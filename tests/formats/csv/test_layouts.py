@@ -57,7 +57,7 @@ def test_whatever_loadtxt_reads_gives_the_same_values(monkeypatch):
     rng = random.Random(0)
     for _ in range(300):
         text, size = matrix_text(rng), rng.choice([9, 200, 9999])
-        monkeypatch.setattr(reading, "step_bytes", lambda *_, size=size: size)
+        monkeypatch.setattr(reading, "BLOCK_BYTES", size)
         expected = np.loadtxt(io.StringIO(text, newline=None), ndmin=2)
         table = reader(text, dtype="float64", **SPACED)
         found = np.vstack([columns.to_numpy(batch[0]) for batch in table.batches()])
@@ -142,7 +142,7 @@ def test_other_rows_with_one_cell_too_many_are_not_taken_for_named_ones(text):
 def test_no_line_of_a_bad_quoted_cell_is_a_row(monkeypatch, last, multiline):
     text = "0,a\n" * 5 + '1,"first\n' + "2,middle\n" * 20 + last + "\n" + "3,b\n" * 20
     for size in (7, 9999):
-        monkeypatch.setattr(reading, "step_bytes", lambda *_, size=size: size)
+        monkeypatch.setattr(reading, "BLOCK_BYTES", size)
         table = reader(text, multiline=multiline)
         found = outcomes(table.blocks())
         assert [line for line, row in found if isinstance(row, tuple)] == list(range(6, 28))

@@ -27,7 +27,7 @@ def test_agrees_with_the_standard_library(rows, delimiter, quoting, block):
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
     assert list(csv.reader(io.StringIO(text.getvalue(), ""), delimiter=delimiter)) == rows
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "step_bytes", lambda *_: block)
+        patch.setattr(reading, "BLOCK_BYTES", block)
         assert read(text.getvalue(), delimiter=delimiter, multiline=True) == rows
 
 
@@ -62,13 +62,13 @@ def test_damaged_text_reads_alike_in_any_blocks_and_from_any_seek_point(
         options |= {"delimiter": delimiter, "keep_trailing_gaps": rng.random() < 0.5}
         options["comment"] = comment = rng.choice([None, "#"])
         picks = [Pick("n", (0,), "float32", 0), Pick("s", (width - 1, range(width)), None, "gap")]
-        monkeypatch.setattr(reading, "step_bytes", lambda *_: 1 << 20)
+        monkeypatch.setattr(reading, "BLOCK_BYTES", 1 << 20)
         table = reader(text, **options)
         expected, plain = outcomes(table.pick(picks)), outcomes(table.blocks())
         assert [line for line, _ in plain] == [line for line, _ in expected]
         size = rng.randrange(4, 100)
         monkeypatch.setattr(csv_text, "BLOCK_BYTES", size)
-        monkeypatch.setattr(reading, "step_bytes", lambda *_, size=size: size)
+        monkeypatch.setattr(reading, "BLOCK_BYTES", size)
         assert outcomes(table.pick(picks)) == expected
         survey = table.survey(rng.randrange(1, 200))
         assert survey.rows == len(expected)
@@ -100,7 +100,7 @@ def test_threads_and_files_change_nothing(tmp_path, monkeypatch):
     text = "".join(f'{n},"{n % 7}"\n' + "\n" * (n % 1000 == 0) for n in range(60_000))[:-1]
     (tmp_path / "t.csv").write_text(text)
     monkeypatch.setattr(csv_text, "BLOCK_BYTES", 30_000)
-    monkeypatch.setattr(reading, "step_bytes", lambda *_: 30_000)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 30_000)
     monkeypatch.setattr(csv_text, "_SURVEY_BYTES", 40_000)
     one = reader(text, dtype="int32")
     several = CsvReader(storage.open_input(tmp_path / "t.csv"), one.options, threads=3)
@@ -111,3 +111,21 @@ def test_threads_and_files_change_nothing(tmp_path, monkeypatch):
         row, block = mark.row, next(several.blocks(mark))
         assert block.batch[0][0].as_py() == [row, row % 7]
         assert block.lines[0] == 1 + row + (row + 999) // 1000
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_neighbours_that_are_parsed_together_give_what_each_gives_alone(seed):
+    rng = random.Random(seed)
+    cells = rng.choice([["1", "25", "7"], ["1", "25", "300", "", "NA", "x", "-0.5"]])
+    text = "".join(",".join(rng.choices(cells, k=9)) + ",0\n" for _ in range(rng.randint(1, 700)))
+    dtypes = sorted(rng.choices(["float32", "uint8", "float64", None], k=9), key=str)
+    gaps = [{}, {"nullable": True}, {"missing": 3}, {"missing": 4, "missing_values": ("NA",)}]
+    picks = [Pick(f"c{n}", (n,), dtype, **rng.choice(gaps)) for n, dtype in enumerate(dtypes)]
+    (together,) = reader(text).pick(picks)
+    bad_rows = []
+    for pick in picks:
+        (alone,) = reader(text).pick([pick])
+        assert together.batch[pick.name].equals(alone.batch[0])
+        assert list(together.filled.get(pick.name, ())) == list(alone.filled.get(pick.name, ()))
+        bad_rows += alone.bad_rows
+    assert sorted(together.bad_rows) == sorted(bad_rows)
