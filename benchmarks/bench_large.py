@@ -40,7 +40,7 @@ def requests(folder: Path, shards: int) -> Figure:
     fields = '[fields.n]\ndtype = "int64"\n[shards]\nsize = "64KiB"\n[shuffle]\nseed = 1\n'
     spec = project(folder / f"shuffle-{shards}", np.arange(shards * 5000), fields)
     with mock.patch.object(
-        storage.Input, "read", autospec=True, side_effect=storage.Input.read
+        storage.Input, "read_into", autospec=True, side_effect=storage.Input.read_into
     ) as read:
         made = tensorfmt.build(spec).files
     count = sum("/staging/" in call.args[0].url for call in read.call_args_list)

@@ -9,9 +9,7 @@ from tensorfmt.kernels.intrinsics import (
     LANES,
     copy,
     equal_bits,
-    load_word,
     read_only,
-    store,
     trailing_zeros,
 )
 from tensorfmt.kernels.jit import bare_inline, bare_kernel
@@ -78,14 +76,8 @@ def gather_binary(data: Array, starts: Array, sizes: Array) -> pa.Array:
 @bare_inline
 def copy_bytes(text: Array, start: int, end: int, out: Array, to: int) -> int:
     """Give the copy's end. Writing too much costs less than a branch on each cell's length."""
-    shift = to - start
-    while start + SLACK <= len(text):
-        for step in range(0, SLACK, 8):
-            store(out, shift + start + step, load_word(text, start + step))
-        start += SLACK
-        if start >= end:
-            break
-    while start < end:
-        out[np.uint64(shift + start)] = text[np.uint64(start)]
-        start += 1
-    return shift + end
+    if end - start <= SLACK <= len(text) - start:
+        copy(out, to, text, start, SLACK)
+    else:
+        copy(out, to, text, start, max(end - start, 0))
+    return to + end - start

@@ -28,6 +28,12 @@ def _open_stored(file: File) -> BinaryIO:
         return io.BufferedReader(_Stream(store_holding(file).open(file), file.url))
 
 
+def _require_all(size: int, expected: int, url: str, place: str = "") -> None:
+    if size != expected:
+        cause = "the file changed, or the transfer was cut short"
+        raise TransientError(cause, path=url, place=place, remedy="Run again")
+
+
 class _Decoded:
     """A local copy of a gzip-encoded object's content, since formats need its size and ranges."""
 
@@ -80,10 +86,18 @@ class Input:
                 data = _decoded(self.file).read(start, end)
             else:
                 data = store_holding(self.file).read(self.url, start, end)
-        if len(data) != end - start:
-            cause = "the file changed, or the transfer was cut short"
-            raise TransientError(cause, path=self.url, place=f"byte {start}", remedy="Run again")
+        _require_all(len(data), end - start, self.url, f"byte {start}")
         return data
+
+    def read_into(self, buffer: memoryview, start: int) -> None:
+        """Fill it with stored bytes, in one request. From a local disk that takes no new memory."""
+        if is_local(self.url):
+            with self.open(start) as stream:
+                filled = stream.readinto(buffer)  # type: ignore[attr-defined]
+        else:
+            filled = len(data := self.read(start, start + len(buffer)))
+            buffer[:filled] = data
+        _require_all(filled, len(buffer), self.url, f"byte {start}")
 
     def open(self, start: int = 0) -> BinaryIO:
         """A seekable stream of the stored bytes. ``readinto`` fills its buffer but at the end."""
@@ -168,9 +182,7 @@ def load_input(file: File) -> Input:
         return Input(file)
     with explained(file.url, "read"):
         content = store_holding(file).read_small(file.url)
-    if len(content) != file.size:
-        cause = "the file changed, or the transfer was cut short"
-        raise TransientError(cause, path=file.url, remedy="Run again")
+    _require_all(len(content), file.size, file.url)
     return Input(file, content)
 
 

@@ -41,8 +41,10 @@ def test_any_number_of_regroupings_gives_the_order_of_the_keys(
 
 
 def test_requests_grow_with_the_shards_and_not_with_their_square(project, monkeypatch, tmp_path):
-    reads, real = [], storage.Input.read
-    monkeypatch.setattr(storage.Input, "read", lambda s, *at: reads.append(s.url) or real(s, *at))
+    reads, real = [], storage.Input.read_into
+    monkeypatch.setattr(
+        storage.Input, "read_into", lambda s, *at: reads.append(s.url) or real(s, *at)
+    )
     for shards in (10, 80):
         reads.clear()
         files = build(project, 50 * shards, output=tmp_path / str(shards)).files

@@ -141,6 +141,7 @@ def merge(job: BuildJob, names: Sequence[str], observed: Sequence[str], start: S
     fitted = {
         n: entry for stored in map_ahead(finish, names, cores()) for n, entry in stored.items()
     }
+    pa.default_memory_pool().release_unused()  # the counts were this build's largest tables
     log.info("Fitted %d states on %d units", len(names), len(observed))
     return replace(job, fitted={**job.fitted, **fitted})
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from tensorfmt import columns
+from tensorfmt import columns, storage
 from tensorfmt.columns import Array
 from tensorfmt.digests import key_of
 from tensorfmt.kernels.hashing import hash_pairs
@@ -37,7 +37,8 @@ from tensorfmt.spec.window import day_of
 
 SLICE_BYTES = 16 << 20  # about what is sorted at a time
 PORTION_BYTES = 128 << 20  # the most that one shard's task holds at a time
-_PIECE_BYTES = 4 << 20  # it holds less if its requests are this large all the same
+# It holds less if its requests are this large all the same: to a bucket, and to a local disk.
+_PIECE_BYTES, _LOCAL_PIECE_BYTES = 4 << 20, 512 << 10
 MOST_BUCKETS = 256  # of a unit's staged file; regrouping makes finer ones
 
 
@@ -156,6 +157,7 @@ def pools_of(stagings: Sequence[Staging], results: Sequence[UnitResult]) -> list
 
 def plan_mixes(job: BuildJob, pools: Sequence[Pool]) -> list[Mix]:
     mixes, parts = [], Counter[str]()
+    piece_bytes = _LOCAL_PIECE_BYTES if storage.is_local(job.folder) else _PIECE_BYTES
     for pool in pools:
         slices, firsts = pool.files[0].slices, [file.first for file in pool.files]
         slice_bytes = pool.record_bytes / slices
@@ -167,7 +169,7 @@ def plan_mixes(job: BuildJob, pools: Sequence[Pool]) -> list[Mix]:
             files = pool.files[
                 bisect_right(firsts, own.start - width) : bisect_left(firsts, own.stop)
             ]
-            at_once = max(int(min(len(files) * _PIECE_BYTES, PORTION_BYTES) / slice_bytes), 1)
+            at_once = max(int(min(len(files) * piece_bytes, PORTION_BYTES) / slice_bytes), 1)
             mixes.append(Mix(pool.split, parts[pool.split], own, at_once, files, key, pool.group))
             parts[pool.split] += 1
     return mixes

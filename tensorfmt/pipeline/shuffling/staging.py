@@ -116,11 +116,15 @@ def _messages(job: BuildJob, file: Staged, low: int, high: int) -> Iterator[tupl
     )
     at = file.bytes - (file.buckets - low) * _TABLE_ROW_BYTES
     try:
-        table = np.frombuffer(source.read(at, at + (high - low) * _TABLE_ROW_BYTES), "<u8")
-        rows = {low + n: row for n, row in enumerate(table.reshape(-1, 3).tolist()) if any(row)}
+        table = np.empty((high - low) * _TABLE_ROW_BYTES, np.uint8)
+        source.read_into(table.data, at)
+        listed = table.view("<u8").reshape(-1, 3).tolist()
+        rows = {low + n: row for n, row in enumerate(listed) if any(row)}
         start = min((offset for offset, _, _ in rows.values()), default=0)
         end = max((offset + size for offset, size, _ in rows.values()), default=0)
-        content = memoryview(source.read(start, end))
+        if end > file.bytes:
+            raise StagingLost
+        source.read_into(content := columns.empty(end - start).data, start)
     except NotFoundError:
         raise StagingLost from None
     except TransientError:
