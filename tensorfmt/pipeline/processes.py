@@ -14,8 +14,9 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, Pipe
 from queue import SimpleQueue
@@ -77,6 +78,8 @@ class Seats:
     """Gives each call a free place: in this process, or in a helper."""
 
     def __init__(self, here: int, elsewhere: list[_Seat]) -> None:
+        # Its own threads, as few as may be: each keeps the memory of its largest call.
+        self._here = ThreadPoolExecutor(max(here, 1), thread_name_prefix="tensorfmt")
         self._free = SimpleQueue[_Seat | None]()
         for seat in [*[None] * here, *elsewhere]:
             self._free.put(seat)
@@ -84,7 +87,9 @@ class Seats:
     def call(self, stage: Callable[..., R], *arguments: Any) -> R:
         seat = self._free.get()
         try:
-            return seat.call(stage, *arguments) if seat else stage(*arguments)
+            if seat:
+                return seat.call(stage, *arguments)
+            return self._here.submit(copy_context().run, stage, *arguments).result()
         finally:
             self._free.put(None if seat and seat.connection.closed else seat)
 

@@ -29,7 +29,7 @@ class Spreading(ExitStack):
         lookups = [entry.file for inputs in inventory.lookups for entry in inputs]
         self._lookup_bytes = sum(file.size for file in lookups)
         self._most = sum(file.size for file in sources) // PROCESS_BYTES
-        if _has_callables(inventory):
+        if _has_functions(inventory):
             self._most = 1
         self._urls = [inventory.layout.root, *(file.url for file in (*sources, *lookups))]
         self._urls += [version.url for version in (inventory.frozen, inventory.original) if version]
@@ -52,8 +52,8 @@ class Spreading(ExitStack):
             self._processes = processes
 
 
-def _has_callables(inventory: Inventory) -> bool:
-    """Such as a notebook's functions, which only this process has."""
+def _has_functions(inventory: Inventory) -> bool:
+    """A user's function may rest on what this process has set up, or load a large model."""
     fields = inventory.loaded.spec.fields.values()
     steps = (step for field in fields for step in field.transform or ())
-    return any(isinstance(step, Function) and step.given for step in steps)
+    return any(isinstance(step, Function) for step in steps)

@@ -6,6 +6,7 @@ again, so that retries and messages have one home.
 
 import datetime
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Callable
@@ -109,9 +110,20 @@ def _try(fs: Any, url: str, request: Callable[[Any, str], R]) -> R | None:
     return None
 
 
+def _checked_content(store: Any, key: str) -> bytes | None:
+    """s3fs has the server's own checksums compared. Here only an ETag that is an MD5 can vouch."""
+    answer = store.get(key)
+    tag, content = (answer.meta["e_tag"] or "").strip('"'), bytes(answer.bytes())
+    if "-" in tag:  # this one object was uploaded in parts
+        return None
+    if hashlib.md5(content, usedforsecurity=False).hexdigest() != tag:
+        raise OSError("the transfer was damaged, or the bucket encrypts its objects")
+    return content
+
+
 def get(fs: Any, url: str) -> bytes | None:
     """None leaves the request to s3fs."""
-    return _try(fs, url, lambda store, key: bytes(store.get(key).bytes()))
+    return _try(fs, url, _checked_content)
 
 
 def put(fs: Any, url: str, content: bytes) -> str | None:

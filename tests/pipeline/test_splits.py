@@ -62,7 +62,7 @@ def test_an_empty_split_is_an_error(project):
 
 
 def test_the_shuffle_is_uniform_across_shards(project, monkeypatch):
-    monkeypatch.setattr(shuffle, "HELD_BYTES", 1000)
+    monkeypatch.setattr(shuffle, "STAGED_BYTES", 1000)
     write_counting(project, files=4, rows=5000)
     project.build(NAMED_TABLE + FIELDS + SMALL + "[shuffle]\nseed = 1")
     order = project.read()["n"]

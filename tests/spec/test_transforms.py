@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,7 @@ import tensorfmt
 from tensorfmt.formats.text.lists import split_cells
 from tensorfmt.kernels.hashing import hash_cells, hash_keys
 from tensorfmt.spec.transforms.numbers import _log1p
-from tensorfmt.spec.transforms.tokens import TokenTable
+from tensorfmt.spec.transforms.tokens import TokenCounts, TokenTable
 from tests.projects import NAMED_TABLE, TABLE, numbers, table_text, tensorfmt_command
 
 
@@ -124,6 +125,20 @@ def test_cells_split_as_in_python(cells, separator):
 def test_tokens_are_found(tokens, others):
     found = TokenTable(pa.array(tokens, pa.string())).find(pa.array(tokens + others, pa.string()))
     assert found.tolist() == [tokens.index(t) if t in tokens else -1 for t in tokens + others]
+
+
+@pytest.mark.parametrize("longest", [8, 20])
+def test_many_tokens_are_counted_and_found(longest):
+    rng = np.random.default_rng(longest)
+    words = [rng.bytes(size) for size in rng.integers(0, longest + 1, 6000)]
+    cells, counts = [words[n] for n in rng.zipf(1.1, 30_000) % 6000], TokenCounts()
+    for first in range(0, len(cells), 7001):
+        counts.add(pa.array(cells, pa.binary()).slice(first, 7001))
+    tokens, numbers = counts.table().columns
+    assert [*zip(tokens.to_pylist(), numbers.to_pylist(), strict=True)] == [*Counter(cells).items()]
+    places = {token: place for place, token in enumerate(tokens.to_pylist())}
+    found = TokenTable(tokens.combine_chunks()).find(pa.array(words, pa.binary()))
+    assert found.tolist() == [places.get(word, -1) for word in words]
 
 
 def test_log1p_is_within_one_ulp():

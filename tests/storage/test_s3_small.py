@@ -1,6 +1,7 @@
 """obstore makes the request that s3fs would have made, or none."""
 
 import gzip
+import hashlib
 import logging
 import os
 
@@ -61,9 +62,18 @@ def test_a_key_that_obstore_would_rewrite_is_left_to_s3fs(server):
 def test_small_files_take_the_fast_path_and_come_as_they_are_stored(server):
     packed = gzip.compress(b"1,2\n")
     storage.write_bytes(URL, packed)
-    server.answer = lambda _: Reply(200, DONE.headers | {"Content-Encoding": "gzip"}, packed)
+    headers = {"Content-Encoding": "gzip", "ETag": f'"{hashlib.md5(packed).hexdigest()}"'}
+    server.answer = lambda _: Reply(200, DONE.headers | headers, packed)
     assert storage.connect.store_of(URL).read_small(URL) == packed == server.requests[0].body
     assert server.clients == ["obstore", "obstore"]
+
+
+@pytest.mark.parametrize("tag", ["0" * 32, "0" * 32 + "-2"])
+def test_content_that_its_tag_does_not_vouch_for_is_read_again(server, tag):
+    bodies = iter([b"1,3", b"1,2"])
+    server.answer = lambda _: Reply(200, DONE.headers | {"ETag": f'"{tag}"'}, next(bodies))
+    assert storage.connect.store_of(URL).read_small(URL) == b"1,2"
+    assert server.clients == ["obstore", "s3fs"]
 
 
 @pytest.mark.parametrize(

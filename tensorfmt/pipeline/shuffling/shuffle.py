@@ -22,7 +22,6 @@ from tensorfmt.kernels.hashing import hash_pairs
 from tensorfmt.pipeline.job import BuildJob, Staged, UnitResult
 from tensorfmt.pipeline.planning.units import Unit
 from tensorfmt.pipeline.samples.unit_samples import SampleBlock
-from tensorfmt.pipeline.shuffling.regrouping import HELD_BYTES
 from tensorfmt.pipeline.shuffling.staging import (
     StagedWriter,
     StagingLost,
@@ -35,6 +34,7 @@ from tensorfmt.pipeline.writing.shards import SummarizedSamples, reported, store
 from tensorfmt.recordio import Records
 from tensorfmt.spec.window import day_of
 
+STAGED_BYTES = 48 << 20  # what a unit's task holds before it writes a staged file
 SLICE_BYTES = 16 << 20  # about what is sorted at a time
 PORTION_BYTES = 128 << 20  # the most that one shard's task holds at a time
 # It holds less if its requests are this large all the same: to a bucket, and to a local disk.
@@ -134,7 +134,7 @@ def stage(job: BuildJob, staging: Staging) -> UnitResult:
                 writer = held.setdefault(split, StagedWriter(job, layout))
                 writer.add(keyed(job, keys if chosen is None else keys[chosen], records))
                 size += len(records.data) + 16 * len(records)
-            if size >= HELD_BYTES:
+            if size >= STAGED_BYTES:
                 flush()
                 size = 0
         flush()
