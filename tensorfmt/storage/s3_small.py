@@ -53,12 +53,12 @@ def _bucket_url(fs: Any, bucket: str) -> str:
 class _Client:
     def __init__(self, fs: Any, s3: Any, bucket: str) -> None:
         self._fs, self._s3, self._bucket = fs, s3, bucket
+        bundle = fs.session.get_config_variable("ca_bundle") or os.environ.get("REQUESTS_CA_BUNDLE")
         self.is_usable = (
             _is_plain(fs.storage_options)
             and not any(os.environ[n] for n in os.environ if _OBSTORES_VARIABLE.fullmatch(n))
             # obstore would trust the system's authorities in their place.
-            and not fs.session.get_config_variable("ca_bundle")
-            and not os.environ.get("REQUESTS_CA_BUNDLE")
+            and not (bundle and s3.meta.endpoint_url.startswith("https:"))
         )
 
     def _credentials(self) -> Any:

@@ -98,7 +98,6 @@ def test_an_option_that_only_s3fs_knows_leaves_the_request_to_it(server, options
         "AWS_UNSIGNED_PAYLOAD=true",
         "AWS_REQUEST_PAYER=true",
         "AWS_SERVER_SIDE_ENCRYPTION=AES256",
-        f"AWS_CA_BUNDLE={certifi.where()}",
         "ALL_PROXY=http://127.0.0.1:{port}",
     ],
 )
@@ -108,6 +107,15 @@ def test_a_variable_that_only_one_client_obeys_leaves_the_request_to_s3fs(
     monkeypatch.setenv(*setting.format(port=server.port).split("="))
     storage.write_bytes(URL, b"x")
     assert server.clients == ["s3fs"]
+
+
+@pytest.mark.parametrize("name", ["AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"])
+def test_own_authorities_leave_only_tls_to_s3fs(server, monkeypatch, name):
+    monkeypatch.setenv(name, certifi.where())
+    storage.write_bytes(URL, b"x")
+    assert server.clients == ["obstore"]
+    fs = s3fs.S3FileSystem(endpoint_url="https://127.0.0.1:9")
+    assert not s3_small._client(fs, fs.s3, "bucket").is_usable
 
 
 def test_a_stores_endpoint_and_profile_come_before_the_environment(server, monkeypatch, tmp_path):
