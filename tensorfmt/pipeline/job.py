@@ -1,6 +1,7 @@
 """What every task of a build is given, and what it gives back."""
 
 import functools
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
@@ -76,6 +77,7 @@ class UnitResult:
 
 
 _cached_state = functools.lru_cache(maxsize=64)(load_state)
+_loading_states = threading.Lock()  # or each worker would load a large vocabulary for itself
 
 
 @functools.lru_cache(maxsize=2)
@@ -113,9 +115,10 @@ class BuildJob:
     @cached
     def states(self) -> States:
         steps, folder = self.recipe.fitted_steps, self.fitted_in or self.folder
-        states = {
-            n: _cached_state(steps[n], folder, e) for n, e in self.fitted.items() if n in steps
-        }
+        with _loading_states:
+            states = {
+                n: _cached_state(steps[n], folder, e) for n, e in self.fitted.items() if n in steps
+            }
         return states | {n: states[n]._replace(known=ids) for n, ids in self.known_ids.items()}
 
     @cached
@@ -190,7 +193,7 @@ class BuildJob:
             sink.write(data)
         return PartFile(kind, split, part, rows, sink.size, sink.digest)
 
-    def store_state(self, name: str, rows: int, data: bytes) -> Entry:
+    def store_state(self, name: str, rows: int, data: storage.Bytes) -> Entry:
         names = list(self.recipe.fitted_steps)
         part = names.index(name.removeprefix(WAITING)) + len(names) * name.startswith(WAITING)
         return self.store("fitted", "", part, rows, data).entry

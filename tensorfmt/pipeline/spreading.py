@@ -16,6 +16,7 @@ from tensorfmt.spec.transforms.user import Function
 PROCESS_BYTES = 256 << 20  # of input; less does not pay for starting a process
 WORKERS_IN_PROCESS = 4  # more would wait for the GIL
 MOST_LONE_WORKERS = 8  # that get a process each
+LOOKUP_GROWTH = 8  # a lookup is parsed and indexed, and takes far more memory than a vocabulary
 LARGE_STATE_BYTES = 64 << 20  # with more vocabularies and lookups, processes are kept few
 
 
@@ -27,7 +28,7 @@ class Spreading(ExitStack):
         self._runner, self._processes = runner, 1
         sources = [entry.file for inputs in inventory.sources for entry in inputs]
         lookups = [entry.file for inputs in inventory.lookups for entry in inputs]
-        self._lookup_bytes = sum(file.size for file in lookups)
+        self._lookup_bytes = LOOKUP_GROWTH * sum(file.size for file in lookups)
         self._most = sum(file.size for file in sources) // PROCESS_BYTES
         if _has_functions(inventory):
             self._most = 1

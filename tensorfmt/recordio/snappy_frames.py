@@ -16,7 +16,7 @@ import numpy as np
 from tensorfmt import columns
 from tensorfmt.columns import Array
 from tensorfmt.kernels.intrinsics import copy, load_u32, read_only, store_u32
-from tensorfmt.kernels.jit import bare_inline, bare_kernel, inline, kernel
+from tensorfmt.kernels.jit import bare_inline, bare_kernel, kernel
 from tensorfmt.kernels.varints import put_varint
 from tensorfmt.recordio import snappy_words
 from tensorfmt.recordio.checksums import crc32c_between, masked
@@ -40,7 +40,7 @@ FRAME_BYTES = snappy_words.BLOCK_BYTES
 _PROBE_BYTES = 1 << 11
 
 
-@inline
+@bare_inline
 def _declared_size(stored: Array, at: int, end: int) -> int:
     size = 0
     for i in range(min(5, end - at)):
@@ -98,23 +98,26 @@ def _add_headers(body: Array, stored: Array, block_ends: Array) -> int:
     return to
 
 
-@kernel
-def _unpack_ours(stored: Array, plain: Array, room: Array) -> bool:
+@bare_kernel
+def _unpack_ours(stored: Array, plain: Array, rooms: Array) -> bool:
     """False unless all the surveyed frames are sound, and stored or made of words."""
     at, to = _FIRST, 0
+    held, held_plain = stored[:0], plain[:0]  # a block that waits for a second
     while at < len(stored):
         start, end = at + FRAME_HEADER, at + 4 + (load_u32(stored, at) >> 8)
         size = _declared_size(stored, start, end) if stored[at] == _COMPRESSED else end - start
         if stored[at] == _STORED:
             copy(plain, to, stored, start, size)
         else:
-            tags = stored[_after_size(stored, start) : end]
-            if not snappy_words.unpack_block(tags, plain[to : to + size], room):
+            tags, own = stored[_after_size(stored, start) : end], plain[to : to + size]
+            if not (len(held) or len(held_plain)):
+                held, held_plain = tags, own
+            elif snappy_words.unpack_pair(held, held_plain, tags, own, rooms):
+                held, held_plain = stored[:0], plain[:0]
+            else:
                 return False
-        if masked(crc32c_between(plain, to, to + size, 0)) != load_u32(stored, at + 4):
-            return False
         at, to = end, to + size
-    return True
+    return snappy_words.unpack_pair(held, held_plain, stored[:0], plain[:0], rooms)
 
 
 @bare_kernel
@@ -146,10 +149,9 @@ def _passes_checksums(stored: Array, plain: Array) -> bool:
     return True
 
 
-def _unpack_spliced(stored: Array, plain: Array) -> bool:
+def _unpack_spliced(stored: Array, plain: Array) -> None:
     block = columns.empty(len(stored))
     expand(cramjam.snappy.decompress_raw_into, block[: _splice(stored, len(plain), block)], plain)
-    return _passes_checksums(stored, read_only(plain))
 
 
 def _probes(body: Array) -> Iterator[Array]:
@@ -203,7 +205,9 @@ def _unpack(stored: Array) -> Array:
     if not all_data:
         return expand(cramjam.snappy.decompress_into, stored, plain)
     room = columns.empty(snappy_words.UNPACKING_ROOM)
-    if not (_unpack_ours(stored, plain, room) or _unpack_spliced(stored, plain)):
+    if not _unpack_ours(stored, plain, room):
+        _unpack_spliced(stored, plain)
+    if not _passes_checksums(stored, read_only(plain)):
         raise BadBodyError("a frame fails its checksum")
     return plain
 

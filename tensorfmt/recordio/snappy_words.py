@@ -31,7 +31,8 @@ _LONGEST = 15  # words in a literal whose length fits its tag
 
 _REACH = 64  # how far past its place a tag may read and write
 _PLAIN_AT = 2 * BLOCK_BYTES  # in the room for unpacking, where the block itself comes first
-UNPACKING_ROOM = _PLAIN_AT + BLOCK_BYTES + _REACH
+_ROOM = _ASTRAY = _PLAIN_AT + BLOCK_BYTES + _REACH
+UNPACKING_ROOM = 2 * _ROOM
 
 u8, u32, u64 = np.uint8, np.uint32, np.uint64
 _Work = tuple[Array, Array, Array]
@@ -155,34 +156,55 @@ _MEANINGS = _tag_meanings()
 
 
 @bare_inline
-def unpack_block(tags: Array, plain: Array, room: Array) -> bool:
-    """Fill ``plain`` from a block that lacks its size. False unless it is sound and all words.
+def _follow_tag(room: Array, at: int, to: int) -> tuple[int, int]:
+    """The next tag's place, and the end of the plain bytes; or ``_ASTRAY`` for both."""
+    word = load_u32(room, at)
+    tag, kind = u64(word & 0xFF), word & 3
+    size, least = Int(_MEANINGS[tag, 0]), Int(_MEANINGS[tag, 3])
+    distance = word >> 8 & _MEANINGS[tag, 1] | _MEANINGS[tag, 2]
+    if to - distance < _PLAIN_AT:
+        return _ASTRAY, _ASTRAY
+    if choose(distance == 4, _REACH, distance) >= least:
+        source = choose(kind == 0, at + 1, to - distance)
+        move_four_words(room, to, source, distance == 4)
+        if size > 16:
+            for i in range(16, _REACH, 16):
+                move_four_words(room, to + i, source + i, distance == 4)
+    elif distance > 4:  # it repeats several words, which is rare
+        for i in range(to, to + size, 4):
+            store_u32(room, i, load_u32(room, i - distance))
+    else:
+        return _ASTRAY, _ASTRAY
+    return at + choose(kind == 0, Int(tag >> u64(2)) + 2, kind + 1), to + size
 
-    Both lie side by side in ``room``, so that literals and copies take the same steps.
-    """
-    if len(tags) > _PLAIN_AT - _REACH or len(plain) > BLOCK_BYTES:
-        return False
-    copy(room, 0, tags, 0, len(tags))
-    at, to, end = Int(0), Int(_PLAIN_AT), _PLAIN_AT + len(plain)
-    while (at < len(tags)) & (to < end):
-        word = load_u32(room, at)
-        tag, kind = u64(word & 0xFF), word & 3
-        size, least = Int(_MEANINGS[tag, 0]), Int(_MEANINGS[tag, 3])
-        distance = word >> 8 & _MEANINGS[tag, 1] | _MEANINGS[tag, 2]
-        if to - distance < _PLAIN_AT:
-            return False
-        if choose(distance == 4, _REACH, distance) >= least:
-            source = choose(kind == 0, at + 1, to - distance)
-            move_four_words(room, to, source, distance == 4)
-            if size > 16:
-                for i in range(16, _REACH, 16):
-                    move_four_words(room, to + i, source + i, distance == 4)
-        elif distance > 4:  # it repeats several words, which is rare
-            for i in range(to, to + size, 4):
-                store_u32(room, i, load_u32(room, i - distance))
-        else:
-            return False
-        at += choose(kind == 0, Int(tag >> u64(2)) + 2, kind + 1)
-        to += size
+
+@bare_inline
+def _finish(tags: Array, plain: Array, room: Array, at: int, to: int) -> bool:
+    while (at < len(tags)) & (to < _PLAIN_AT + len(plain)):
+        at, to = _follow_tag(room, at, to)
     copy(plain, 0, room, _PLAIN_AT, len(plain))
-    return (at == len(tags)) & (to == end)
+    return (at == len(tags)) & (to == _PLAIN_AT + len(plain))
+
+
+@bare_inline
+def unpack_pair(tags: Array, plain: Array, tags_2: Array, plain_2: Array, rooms: Array) -> bool:
+    """Fill both from blocks that lack their sizes. False unless those are sound and all words.
+
+    They go side by side, since each tag must wait for the one before it. A block and its plain
+    bytes share a room, so that literals and copies take the same steps.
+    """
+    if (
+        max(len(tags), len(tags_2)) > _PLAIN_AT - _REACH
+        or max(len(plain), len(plain_2)) > BLOCK_BYTES
+    ):
+        return False
+    room, room_2 = rooms[:_ROOM], rooms[_ROOM:]
+    copy(room, 0, tags, 0, len(tags))
+    copy(room_2, 0, tags_2, 0, len(tags_2))
+    at = at_2 = Int(0)
+    to = to_2 = Int(_PLAIN_AT)
+    end, end_2 = _PLAIN_AT + len(plain), _PLAIN_AT + len(plain_2)
+    while (at < len(tags)) & (to < end) & (at_2 < len(tags_2)) & (to_2 < end_2):
+        at, to = _follow_tag(room, at, to)
+        at_2, to_2 = _follow_tag(room_2, at_2, to_2)
+    return _finish(tags, plain, room, at, to) and _finish(tags_2, plain_2, room_2, at_2, to_2)

@@ -233,4 +233,4 @@ def _fit(step: FittedStep, columns: Sequence[pa.Array], loaded: LoadedSpec) -> A
     admitted = len(counts)
     for column in columns:
         step.count(column, counts)
-    return step.load(step.admit(counts, admitted, loaded.spec.carries)[0])
+    return step.load(step.admit(counts.finish(), admitted, loaded.spec.carries)[0])

@@ -1,6 +1,6 @@
 """A version's fitted statistics and vocabularies, and the plans of the fields that use them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,18 @@ from tensorfmt.versions.manifest import Entry, Version, read_entry
 WAITING = "waiting:"  # before a vocabulary's name: its tokens that are still too rare for an id
 
 
-def _as_file(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-    return sink.getvalue()
+def to_bytes(table: pa.Table) -> memoryview:
+    """An Arrow file. It is measured first, since a growing buffer would take twice the memory."""
+    table = table if all(c.num_chunks == 1 for c in table.columns) else table.combine_chunks()
 
+    def write(sink: pa.NativeFile) -> int:
+        with pa.ipc.new_file(sink, table.schema) as writer:
+            writer.write_table(table)
+        return int(sink.tell())
 
-def to_bytes(table: pa.Table) -> bytes:
-    return bytes(_as_file(table))
+    content = np.empty(write(pa.MockOutputStream()), np.uint8)
+    write(pa.FixedSizeBufferWriter(pa.py_buffer(content)))
+    return content.data
 
 
 def from_bytes(content: bytes | pa.Buffer) -> pa.Table:
@@ -37,11 +40,12 @@ def load_state(step: FittedStep, folder: str, entry: Entry) -> Any:
     return step.load(from_bytes(read_entry(folder, entry)))
 
 
-def pack(tables: Mapping[str, pa.Table]) -> bytes:
+def pack(tables: Iterable[tuple[str, pa.Table]]) -> memoryview:
     """Several tables as one Arrow file: a column for each, whose one cell is that table's file."""
     cells = {}
-    for name, table in tables.items():
-        content = _as_file(table)
+    for name, table in tables:
+        content = pa.py_buffer(to_bytes(table))
+        del table
         ends = pa.py_buffer(np.array([0, len(content)], np.int64))
         cells[name] = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, content])
     return to_bytes(pa.table(cells))

@@ -20,7 +20,8 @@ class Ledger:
             return None
         return record if digest == digest_of(record).encode() else None
 
-    def save(self, name: str, record: bytes, durable: bool = True) -> None:
+    def save(self, name: str, record: bytes | memoryview, durable: bool = True) -> None:
         """A record whose loss costs only time need not be ``durable`` across a power cut."""
-        sealed = digest_of(record).encode() + b"\n" + record
-        storage.write_bytes(self.layout.work(name), sealed, self.scratch, durable=durable)
+        with storage.create(self.layout.work(name), scratch=self.scratch, durable=durable) as sink:
+            sink.write(digest_of(record).encode() + b"\n")
+            sink.write(record)

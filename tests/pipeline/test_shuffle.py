@@ -34,6 +34,7 @@ def test_any_number_of_regroupings_gives_the_order_of_the_keys(
 ):
     monkeypatch.setattr(regrouping, "HELD_BYTES", held)
     monkeypatch.setattr(regrouping, "LEAST_PIECE_BYTES", piece)
+    monkeypatch.setattr(regrouping, "LEAST_LOCAL_PIECE_BYTES", piece)
     monkeypatch.setattr(shuffle, "MOST_BUCKETS", buckets)
     monkeypatch.setattr(shuffle, "PORTION_BYTES", 500)
     build(project, 1500, fields, size=1000)

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import xxhash
 
+from tensorfmt.recordio import snappy_frames
 from tensorfmt.recordio.compression import BadBodyError, snappy_bound
 from tensorfmt.recordio.dialect import Scratch
 from tensorfmt.recordio.snappy_frames import FRAMED_SNAPPY
-from tensorfmt.recordio.snappy_words import UNPACKING_ROOM, pack_blocks, unpack_block
+from tensorfmt.recordio.snappy_words import UNPACKING_ROOM, pack_blocks, unpack_pair
 from tests.recordio.files import flipped
 
 NOISE = random.Random(0).randbytes(1 << 16)
@@ -68,15 +69,16 @@ def after_size(block):
 
 def as_words(tags, size):
     """What our own decoder makes of a block, or None if it leaves that to the library."""
-    plain, room = np.full(size + 64, 7, np.uint8), np.full(UNPACKING_ROOM + 64, 7, np.uint8)
-    is_ours = _unpack_block(np.frombuffer(tags, np.uint8), plain[:size], room[:-64])
-    assert set(plain[size:]) == set(room[-64:]) == {7}
-    return plain[:size].tobytes() if is_ours else None
+    plains, room = np.full((2, size + 64), 7, np.uint8), np.full(UNPACKING_ROOM + 64, 7, np.uint8)
+    is_ours = _twice(np.frombuffer(tags, np.uint8), plains[0, :size], plains[1, :size], room[:-64])
+    assert set(plains[:, size:].flat) == set(room[-64:]) == {7}
+    assert not is_ours or (plains[0] == plains[1]).all()
+    return plains[0, :size].tobytes() if is_ours else None
 
 
 @numba.njit(_nrt=False)
-def _unpack_block(tags, plain, room):
-    return unpack_block(tags, plain, room)
+def _twice(tags, first, second, room):
+    return unpack_pair(tags, first, tags, second, room)
 
 
 def random_tags(rng):
@@ -124,6 +126,14 @@ def test_every_body_packs_about_as_well_as_by_the_library(plain):
     stored = pack(plain)
     assert bytes(cramjam.snappy.decompress(stored)) == unpack(stored) == plain
     assert len(stored) < len(frames(plain)) + len(plain) // 10
+
+
+@pytest.mark.parametrize("frames_of_words", [2, 3, 4])
+def test_our_own_frames_need_no_library(frames_of_words, monkeypatch):
+    plain = next(bodies())[: (frames_of_words << 16) - 400]
+    stored = pack(plain)
+    monkeypatch.setattr(snappy_frames, "_unpack_spliced", None)
+    assert unpack(stored) == plain
 
 
 def test_words_pack_to_the_same_bytes_on_every_machine():

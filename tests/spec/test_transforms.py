@@ -134,7 +134,7 @@ def test_many_tokens_are_counted_and_found(longest):
     cells, counts = [words[n] for n in rng.zipf(1.1, 30_000) % 6000], TokenCounts()
     for first in range(0, len(cells), 7001):
         counts.add(pa.array(cells, pa.binary()).slice(first, 7001))
-    tokens, numbers = counts.table().columns
+    tokens, numbers = counts.finish().columns
     assert [*zip(tokens.to_pylist(), numbers.to_pylist(), strict=True)] == [*Counter(cells).items()]
     places = {token: place for place, token in enumerate(tokens.to_pylist())}
     found = TokenTable(tokens.combine_chunks()).find(pa.array(words, pa.binary()))

@@ -59,7 +59,7 @@ class _TokenSum:
             self.counts.add(batch["token"], columns.to_numpy(batch["count"]) * times)
 
     def total(self) -> pa.Table:
-        return self.counts.table()
+        return self.counts.finish()
 
 
 def _sums(job: BuildJob, names: Sequence[str]) -> dict[str, _StatisticsSum | _TokenSum]:
@@ -91,7 +91,7 @@ def observe(context: tuple[BuildJob, Sequence[str]], unit: Unit) -> str:
         for column, name in block.columns.values() if ONLY_SPLIT in block.chosen else ():
             if name in sums:
                 sums[name].observe(block.rows(ONLY_SPLIT, column))
-    totals = {name: summed.total() for name, summed in sums.items()}
+    totals = ((name, sums.pop(name).total()) for name in names)  # each is freed once it is packed
     job.ledger.save(kept, pack(totals), durable=False)
     log.info("Observed %d rows of %s", samples.rows_read, unit.label)
     return kept
@@ -125,16 +125,18 @@ def merge(job: BuildJob, names: Sequence[str], observed: Sequence[str], start: S
         for name in (name for name in tokens if start.old_names.get(name) in tables):
             tokens[name].add(tables[start.old_names[name]], -1)
             tokens[name].counts.clear_debts()  # a full vocabulary kept no count of these tokens
-    for tables in map_ahead(lambda kept: unpack(load_observation(job, kept)), observed, 2):
+    for kept in observed:
+        tables = unpack(load_observation(job, kept))
         list(map_ahead(lambda named: sums[named[0]].add(named[1]), tables.items(), cores()))
+        del tables
     tokens.clear()
 
     def finish(name: str) -> dict[str, Entry]:
-        summed, grows = sums.pop(name), job.recipe.spec.carries
-        if isinstance(summed, _StatisticsSum):
-            states = {name: job.recipe.fitted_steps[name].finish(summed.total())}
+        step, grows = job.recipe.fitted_steps[name], job.recipe.spec.carries
+        if not isinstance(step, Vocab):
+            states = {name: step.finish(sums.pop(name).total())}
         else:
-            state, waiting = summed.step.admit(summed.counts, admitted[name], grows)
+            state, waiting = step.admit(sums.pop(name).total(), admitted[name], grows)
             states = {name: state} | ({WAITING + name: waiting} if len(waiting) else {})
         return {n: job.store_state(n, len(table), to_bytes(table)) for n, table in states.items()}
 

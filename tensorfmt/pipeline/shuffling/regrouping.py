@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tensorfmt import storage
 from tensorfmt.digests import key_of
 from tensorfmt.pipeline.job import BuildJob, Staged, UnitResult
 from tensorfmt.pipeline.shuffling.staging import StagedWriter, StagingLost, read_staged
@@ -16,6 +17,7 @@ from tensorfmt.pipeline.writing.reuse import Place, reuse_or
 
 HELD_BYTES = 64 << 20  # what one task sorts into buckets at a time
 LEAST_PIECE_BYTES = 1 << 20  # a request for less costs more than its bytes do
+LEAST_LOCAL_PIECE_BYTES = 128 << 10  # the same, for a read from a local disk
 FEW_FILES = 4
 MOST_FILES = 1024  # that one task reads
 
@@ -38,7 +40,8 @@ def plan_regroupings(job: BuildJob, files: Sequence[Staged], redo: bool) -> list
     """One round for the files of one split and day. None if shards can be made from them."""
     ranges = [[*own] for _, own in itertools.groupby(files, lambda file: file.first)]
     size = job.recipe.spec.shards.size
-    if all(_is_ready(own, size) for own in ranges):
+    least = LEAST_LOCAL_PIECE_BYTES if storage.is_local(job.folder) else LEAST_PIECE_BYTES
+    if all(_is_ready(own, size, least) for own in ranges):
         return []
     total = sum(file.bytes for file in files)
     needed, affordable = total / len(ranges) / HELD_BYTES, total / len(files) / LEAST_PIECE_BYTES
@@ -47,13 +50,13 @@ def plan_regroupings(job: BuildJob, files: Sequence[Staged], redo: bool) -> list
     return [regrouping for own in ranges for regrouping in _regroupings(own, parts, redo)]
 
 
-def _is_ready(files: Sequence[Staged], shard_bytes: int) -> bool:
+def _is_ready(files: Sequence[Staged], shard_bytes: int, least_piece: int) -> bool:
     if any(file.buckets < file.end - file.first for file in files):
         return False
     total = sum(file.record_bytes for file in files)
     is_one_shard = files[0].buckets == 1 or (total <= shard_bytes and len(files) <= MOST_FILES)
     piece = min(total, shard_bytes) / len(files)
-    return is_one_shard or len(files) <= FEW_FILES or piece >= LEAST_PIECE_BYTES
+    return is_one_shard or len(files) <= FEW_FILES or piece >= least_piece
 
 
 def _regroupings(files: Sequence[Staged], parts: int, redo: bool) -> Iterator[Regrouping]:

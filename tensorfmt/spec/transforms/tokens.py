@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensorfmt import columns
-from tensorfmt.columns import Array
+from tensorfmt.columns import Array, DType
 from tensorfmt.errors import DataError
 from tensorfmt.kernels.intrinsics import (
     Int,
@@ -28,6 +28,7 @@ _GLANCED = 128  # cells at a time
 _UNSURE = -2
 _CACHED_SLOTS = 1 << 12
 _MANY_TOKENS = 1 << 20
+_LARGE_BYTES = 32 << 20
 _MOST_BYTES = (1 << 31) - 1
 _ONCE = np.zeros(0, np.int64)  # no weights
 _HEAD, _ABOUT = 0, 1  # a slot's words; the second is size << 32 | position + 1, or 0 if it is free
@@ -74,26 +75,28 @@ class TokenCounts:
 
     def clear_debts(self) -> None:
         """Set counts below zero to zero."""
-        np.maximum(self._counts, 0, out=self._counts)
+        np.maximum(counts := self._counts[: self._size], 0, out=counts)
 
     def _make_room(self, tokens: int, token_bytes: int) -> None:
         if (needed := int(self._offsets[self._size]) + token_bytes) > len(self._data):
             if needed > _MOST_BYTES:
                 cause = "a vocabulary's different tokens take more than 2 GiB"
                 raise DataError(cause, remedy="Use `hash` for this field")
-            self._data = _grown(self._data, min(2 * needed + _SPARE_SLOTS, _MOST_BYTES))
+            self._data = _grown(
+                self._data[: self._offsets[self._size]], min(2 * needed + _SPARE_SLOTS, _MOST_BYTES)
+            )
         if self._size == len(self._counts):
             grown = self._size * (4 if self._size < _MANY_TOKENS else 3) // 2 + _SPARE_SLOTS
             most = max(grown, (self._size + tokens) * 5 // 4)
-            self._counts, self._offsets = (
-                _grown(self._counts, most),
-                _grown(self._offsets, most + 1),
-            )
             del self._slots  # first, so that the old and the new are never held together
+            self._counts = _grown(self._counts, most)
+            self._offsets = _grown(self._offsets, most + 1)
             self._slots = _free_slots(most)
             _insert(read_only(self._offsets[: self._size + 1]), read_only(self._data), self._slots)
 
-    def table(self) -> pa.Table:
+    def finish(self) -> pa.Table:
+        """The tokens and their counts. Nothing more can be counted, which frees most memory."""
+        del self._slots
         tokens = columns.from_text_buffers(self._offsets[: self._size + 1], self._data, pa.binary())
         return pa.table({"token": tokens, "count": columns.from_numpy(self._counts[: self._size])})
 
@@ -103,14 +106,21 @@ def _room() -> Array:
 
 
 def _free_slots(tokens: int) -> Array:
-    slots = columns.empty((tokens * 3 // 2 + min(tokens, _MANY_TOKENS) + _SPARE_SLOTS, 2), u64)
-    slots.fill(0)
-    return slots
+    count = tokens * 3 // 2 + min(tokens, _MANY_TOKENS) + _SPARE_SLOTS
+    return _zeros(2 * count, np.dtype(u64)).reshape(count, 2)
+
+
+def _zeros(size: int, dtype: DType) -> Array:
+    """NumPy's large arrays take memory only as they fill, and give it back at once."""
+    if size * dtype.itemsize >= _LARGE_BYTES:
+        return np.zeros(size, dtype)
+    (zeros := columns.empty(size, dtype)).fill(0)
+    return zeros
 
 
 def _grown(values: Array, size: int) -> Array:
-    larger = columns.empty(size, values.dtype)
-    larger[: len(values)], larger[len(values) :] = values, 0
+    larger = _zeros(size, values.dtype)
+    larger[: len(values)] = values
     return larger
 
 

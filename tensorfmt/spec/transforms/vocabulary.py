@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import pydantic
 
 from tensorfmt import columns
+from tensorfmt.columns import Array
 from tensorfmt.columns.nesting import Nesting
 from tensorfmt.errors import DataError, excerpt
 from tensorfmt.spec.transforms.ids import tokens_of
@@ -43,28 +44,29 @@ class Vocab(FittedStep):
 
     def observe(self, column: pa.Array) -> pa.Table:
         self.count(column, counts := TokenCounts())
-        return counts.table()
+        return counts.finish()
 
-    def admit(self, counts: TokenCounts, admitted: int, grows: bool) -> tuple[pa.Table, pa.Table]:
-        """The state, and the tokens that wait for a higher count.
+    def admit(self, table: pa.Table, admitted: int, grows: bool) -> tuple[pa.Table, pa.Table]:
+        """From all tokens' counts: the state, and the tokens that wait for a higher count.
 
         The first ``admitted`` tokens keep their ids. Common ones follow while there is room.
         """
-        table = counts.table()
         others = table.slice(admitted)
-        numbers = columns.to_numpy(others["count"].combine_chunks())
+        numbers = columns.to_numpy(table["count"].chunk(0))[admitted:]
         room = len(others) if self.max_size is None else self.max_size - admitted
         least = self.min_count or 1
         if 0 < room < np.count_nonzero(numbers >= least):  # spares sorting those that cannot fit
             least = np.partition(numbers, -room)[-room]
-        common = others.take(columns.from_numpy(np.flatnonzero(numbers >= least)[: room and None]))
-        order = pc.sort_indices(common, [("count", "descending"), ("token", "ascending")])
-        state = pa.concat_tables([table.slice(0, admitted), common.take(order[:room])])
+        common = np.flatnonzero(numbers >= least)[: room and None]
+        is_full = len(common) >= room
+        chosen = np.concatenate([np.arange(admitted), admitted + _by_rank(others, common)[:room]])
+        del common
+        state = _take(table, chosen)
         if not grows:
-            return state, others[:0]
-        rare = np.flatnonzero((numbers > 0) & (numbers < least) & (len(common) < room))
+            return state, _take(others, chosen[:0])
+        rare = np.flatnonzero((numbers > 0) & (numbers < least) & (not is_full))
         state = state.replace_schema_metadata({_CAPACITY: str(self.max_size)})
-        return state, others.take(columns.from_numpy(rare))
+        return state, _take(others, rare)
 
     def load(self, state: pa.Table) -> Vocabulary:
         capacity = int((state.schema.metadata or {}).get(_CAPACITY, len(state)))
@@ -80,6 +82,19 @@ class Vocab(FittedStep):
 
     def dim(self, before: int | None, fitted: Any) -> int:
         return int(fitted.capacity) + FIRST_TOKEN_ID
+
+
+def _take(table: pa.Table, rows: Array) -> pa.Table:
+    """Not from Arrow's own pool, which would keep these gigabytes after their use."""
+    return pc.take(table, columns.from_numpy(rows), memory_pool=pa.system_memory_pool())
+
+
+def _by_rank(counted: pa.Table, rows: Array) -> Array:
+    table = counted if len(rows) == len(counted) else _take(counted, rows)
+    keys = [("count", "descending"), ("token", "ascending")]
+    order = pc.sort_indices(table, keys, memory_pool=pa.system_memory_pool())
+    ranked: Array = rows[columns.to_numpy(order).view(np.int64)]
+    return ranked
 
 
 def read_tokens(content: bytes, path: str) -> pa.Array:
