@@ -13,5 +13,4 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(5000)  # later imports, such as a bucket's client, are large too
         gc.enable()
